@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from condist._core import __version__ as __version__
-from condist._storage import _restore as _restore
+from condist.storage.records import _restore as _restore
 
 if TYPE_CHECKING:
     from condist._pipelines import predict_distribution as predict_distribution

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from condist._inputs import KeptRows, check_aligned, read_training, titled
-from condist._inputs.arrays import as_array
 from condist._storage import Stored
 from condist._typing import Floats, Table
+from condist.data import KeptRows, check_aligned, read_training, titled
+from condist.data.arguments import as_array
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 

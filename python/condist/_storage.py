@@ -1,11 +1,9 @@
 """How our objects pickle: a format number, a class name and plain attributes."""
 
 from functools import cached_property
-from importlib import import_module
 from typing import Any, SupportsIndex
 
-#: Raise this, and migrate older states in ``__setstate__``, whenever a stored attribute changes.
-FORMAT = 1
+from condist.storage.records import _restore
 
 _CLASSES: dict[str, type] = {}
 
@@ -37,24 +35,4 @@ class Stored:
         cls = type(self)
         # A user's subclass is pickled by reference, as usual.
         name_or_class = cls.__name__ if _CLASSES.get(cls.__name__) is cls else cls
-        return _restore, (FORMAT, name_or_class), self.__getstate__()
-
-
-def _restore(format_number: int, name_or_class: str | type) -> object:
-    """Make the empty object that unpickling fills."""
-    if format_number > FORMAT:
-        raise ValueError(
-            f"This model was saved in format {format_number}, but this version of condist reads "
-            f"formats up to {FORMAT}. Upgrade condist to open it."
-        )
-    if isinstance(name_or_class, type):
-        return object.__new__(name_or_class)
-    if name_or_class not in _CLASSES:
-        package = import_module("condist")
-        for name in package.__all__:
-            getattr(package, name)
-    return object.__new__(_CLASSES[name_or_class])
-
-
-# The one name of ours that pickles import.
-_restore.__module__ = "condist"
+        return _restore, (1, name_or_class), self.__getstate__()

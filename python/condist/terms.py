@@ -19,8 +19,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._inputs import as_floats, check_choice
 from condist._storage import Stored
+from condist.data import as_floats, check_choice
 
 __all__ = ["RESPONSE", "TIME", "Terms", "factor", "fourier", "linear", "polynomial", "spline"]
 

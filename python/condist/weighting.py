@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._inputs import as_floats, as_vector
-from condist._storage import Stored
 from condist._typing import Floats
+from condist.data import as_floats, as_vector
+from condist.storage.records import Record, State
 
 #: "empirical", "lebesgue", `Atoms`, a SciPy distribution or a distribution function.
 Weighting: TypeAlias = Any
@@ -21,7 +21,7 @@ Scale: TypeAlias = Callable[[Floats], Floats]
 _MOST_ATOMS = 10_000
 
 
-class Atoms(Stored):
+class Atoms(Record, kind="atoms"):
     """A measure with finitely many atoms, for weighting a few thresholds of interest.
 
     Parameters
@@ -60,6 +60,9 @@ class Atoms(Stored):
 
     def __hash__(self) -> int:
         return hash((tuple(self.points), tuple(self.masses)))
+
+    def _fields(self) -> State:
+        return dict(vars(self))
 
     def _mass_below(self, thresholds: Floats) -> Floats:
         order = np.argsort(self.points, kind="stable")

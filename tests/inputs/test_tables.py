@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from condist._inputs import Schema
+from condist.data import Schema
 from numpy.testing import assert_array_equal
 
 MAKERS = {

@@ -7,7 +7,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-from condist._storage import FORMAT
+from condist.storage.records import FORMAT
 from condist.terms import factor, fourier, spline
 from estimators import CASES, answers
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import condist
 import joblib
 import pytest
-from condist import _storage
+from condist.storage import records
 from estimators import CASES, answers, every_case
 from numpy.testing import assert_allclose, assert_equal
 
@@ -26,7 +26,7 @@ def test_a_kept_model_predicts_what_it_did(path):
 
 
 def test_every_estimator_has_a_kept_model_in_the_current_format():
-    assert {path.stem for path in KEPT if path.parent.name == f"format_{_storage.FORMAT}"} >= {
+    assert {path.stem for path in KEPT if path.parent.name == f"format_{records.FORMAT}"} >= {
         *CASES
     }
     estimators = {name for name in condist.__all__ if hasattr(getattr(condist, name), "fit")}
@@ -73,7 +73,7 @@ def test_a_pickle_names_only_numpy_and_our_one_entry_point(case):
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_storage, "FORMAT", 999)
+        patch.setattr(records, "FORMAT", 999)
         saved = pickle.dumps(CASES["isotonic"].fit([1, 2], [1, 2]))
     with pytest.raises(ValueError, match=r"saved in format 999.*Upgrade condist"):
         pickle.loads(saved)

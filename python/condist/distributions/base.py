@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._inputs import as_floats, as_generator, as_levels
 from condist._storage import Stored
 from condist._typing import Floats, Integers, Seed
+from condist.data import as_floats, as_generator, as_levels
 from condist.distributions.weighted_crps import weighted_crps
 from condist.weighting import Weighting, is_named, resolve
 

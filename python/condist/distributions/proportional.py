@@ -8,8 +8,8 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 from numpy.typing import ArrayLike, NDArray
 
-from condist._inputs import as_floats
 from condist._typing import Floats, Integers
+from condist.data import as_floats
 from condist.distributions.base import Distributions
 from condist.distributions.brier_sums import brier_sums
 from condist.weighting import Weighting, scale_of

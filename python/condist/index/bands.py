@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from condist import _core
-from condist._inputs import (
+from condist._threads import thread_count
+from condist._typing import Floats, Integers, Seed, Table
+from condist.data import (
     are_counts,
     as_generator,
     as_levels,
@@ -21,8 +23,6 @@ from condist._inputs import (
     check_aligned,
     check_share,
 )
-from condist._threads import thread_count
-from condist._typing import Floats, Integers, Seed, Table
 from condist.index.distributional import DistributionalIndexRegressor
 from condist.index.isotonic import IsotonicDistributionalRegressor
 from condist.index.rows import contiguous

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from condist._estimator import Estimator
-from condist._inputs import are_counts, check_share
 from condist._typing import Floats, Integers, Table
+from condist.data import are_counts, check_share
 from condist.distributions.isotonic import StepDistributions
 from condist.distributions.isotonic_fit import IsotonicFit
 from condist.index.interpolation import interpolate

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from condist._estimator import all_or_nothing
-from condist._inputs import check_choice, check_share
 from condist._summary import Summary
 from condist._typing import Floats, Seed, Table
+from condist.data import check_choice, check_share
 from condist.distributions.isotonic_fit import IsotonicFit
 from condist.index.base import IndexForecaster
 from condist.index.interpolation import check_rule

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from condist import _core
-from condist._inputs import check_choice
 from condist._typing import Floats, Rows
+from condist.data import check_choice
 from condist.distributions.isotonic import StepDistributions
 from condist.distributions.isotonic_fit import IsotonicFit
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from condist._outliers import WILD_SHARE, inner_range
 from condist._typing import Floats, Integers
+from condist.data.outliers import WILD_SHARE, inner_range
 from condist.distributions.isotonic_fit import IsotonicFit, first_rows
 from condist.index.copies import are_separate_observations
 from condist.index.interpolation import interpolate

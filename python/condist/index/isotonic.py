@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from condist._estimator import all_or_nothing
-from condist._inputs import check_choice
 from condist._typing import Floats, Table
+from condist.data import check_choice
 from condist.distributions.isotonic_fit import IsotonicFit
 from condist.index.base import IndexForecaster
 from condist.index.interpolation import check_rule

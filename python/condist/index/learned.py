@@ -11,10 +11,10 @@ from sklearn.utils.validation import validate_data
 
 from condist._blas import serial_blas
 from condist._estimator import all_or_nothing
-from condist._inputs import KeptRows, as_generator, as_weights, check_choice
-from condist._inputs.rows import count_rows, take_columns, take_rows
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Seed, Table
+from condist.data import KeptRows, as_generator, as_weights, check_choice
+from condist.data.tables import count_rows, take_columns, take_rows
 from condist.distributions.isotonic_fit import IsotonicFit
 from condist.index.base import IndexForecaster
 from condist.index.interpolation import check_rule

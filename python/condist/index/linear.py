@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from condist import _core
 from condist._estimator import Estimator
-from condist._inputs import as_generator, check_choice
 from condist._threads import thread_count
 from condist._typing import Floats, Seed, Table
+from condist.data import as_generator, check_choice
 from condist.index.grid import grid_search
 from condist.index.losses import Loss
 from condist.index.rows import TrainingRows, contiguous

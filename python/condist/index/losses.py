@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from condist import _core
-from condist._inputs import as_floats, check_aligned, read_training
 from condist._threads import thread_count
 from condist._typing import Floats, Rows, Table
+from condist.data import as_floats, check_aligned, read_training
 from condist.distributions.isotonic_fit import first_rows
 from condist.index.rows import TrainingRows
 from condist.weighting import Weighting, is_named, scale_of

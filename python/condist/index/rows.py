@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from condist import _core
-from condist._inputs import are_counts
 from condist._typing import Floats, Rows
+from condist.data import are_counts
 from condist.index.leverage import PROBES, damping
 
 

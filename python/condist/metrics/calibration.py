@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 
-from condist._inputs import as_vector
 from condist._typing import Floats
+from condist.data import as_vector
 from condist.distributions import Distributions
 from condist.metrics.observations import Observations
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._inputs import as_vector, as_weights
 from condist._typing import Floats
+from condist.data import as_vector, as_weights
 from condist.distributions import Distributions
 
 

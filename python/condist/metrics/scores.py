@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._inputs import as_floats, as_levels, check_share
 from condist._typing import Floats
+from condist.data import as_floats, as_levels, check_share
 from condist.distributions import Distributions
 from condist.metrics.observations import Observations
 from condist.weighting import Weighting, resolve

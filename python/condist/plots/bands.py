@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._inputs import as_levels
-from condist._inputs.rows import take_rows
 from condist._pipelines import predict_distribution, reach
 from condist._typing import Floats, Table
+from condist.data import as_levels
+from condist.data.tables import take_rows
 from condist.plots.canvas import literal, name_of, new_axes
 from condist.plots.rows import thinned
 

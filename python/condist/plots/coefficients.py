@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from condist._inputs import check_share
 from condist._pipelines import final_estimator, unwrap
 from condist._typing import Table
+from condist.data import check_share
 from condist.index.bands import Bands
 from condist.index.distributional import DistributionalIndexRegressor
 from condist.index.linear import LinearIndex

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
-from condist._inputs import as_floats
 from condist._typing import Seed
+from condist.data import as_floats
 from condist.distributions import Distributions
 from condist.metrics.calibration import reliability_curve
 from condist.metrics.observations import Observations, check_forecast

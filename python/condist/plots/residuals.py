@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import beta
 
-from condist._inputs import Schema, as_vector
-from condist._inputs.rows import count_rows
 from condist._pipelines import predict_distribution
 from condist._typing import Floats, Integers, Seed, Table
+from condist.data import Schema, as_vector
+from condist.data.tables import count_rows
 from condist.plots.canvas import as_dates, label_categories, label_dates, literal, name_of, new_axes
 from condist.plots.rows import pit_of, thinned
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._inputs import as_vector
-from condist._inputs.rows import count_rows, take_rows
 from condist._typing import Floats, Integers, Seed, Table
+from condist.data import as_vector
+from condist.data.tables import count_rows, take_rows
 from condist.distributions import Distributions
 
 #: More rows would take longer to predict, and change no pixel that matters.

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 
-from condist._inputs import MAX_CATEGORIES, cells, check_labels, titled
 from condist._typing import Floats, Integers, Table
+from condist.data import MAX_CATEGORIES, cells, check_labels, titled
 from condist.splines.anova import Estimate, FittedFunction
 from condist.splines.growth import GrowingModel
 from condist.splines.layout import Column

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._inputs import check_choice
 from condist._typing import Floats, Table
+from condist.data import check_choice
 from condist.distributions.proportional import ProportionalHazardsDistributions
 from condist.splines.anova import Estimate
 from condist.splines.model import spline_fit

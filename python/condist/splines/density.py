@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
-from condist._inputs import as_weights
 from condist._typing import Floats, Seed, Table
+from condist.data import as_weights
 from condist.distributions.log_spline import SplineDensityDistributions
 from condist.splines.grid import Grid
 from condist.splines.model import SplineModel, spline_fit

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 
-from condist._inputs import check_share
 from condist._typing import Floats, Table
+from condist.data import check_share
 from condist.distributions import Distributions
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from condist._outliers import WILD_SHARE, inner_range
 from condist._typing import Floats
+from condist.data.outliers import WILD_SHARE, inner_range
 
 #: A cell of a density may be this many times wider than its neighbour.
 _MESH_RATIO = 8.0

@@ -8,9 +8,9 @@ from math import ceil, isfinite, prod
 
 import numpy as np
 
-from condist._inputs import MAX_CATEGORIES
 from condist._storage import Stored
 from condist._typing import Floats
+from condist.data import MAX_CATEGORIES
 from condist.splines import bases
 from condist.splines.knots import (
     WIDEST,

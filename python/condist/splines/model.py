@@ -15,10 +15,10 @@ from tqdm.auto import tqdm
 
 from condist._blas import serial_blas
 from condist._estimator import Estimator, Fit, all_or_nothing
-from condist._inputs import KeptRows, as_floats
 from condist._summary import Summary
 from condist._threads import thread_count
 from condist._typing import Floats, Table
+from condist.data import KeptRows, as_floats
 from condist.splines.anova import Estimate, FittedFunction
 from condist.splines.layout import Column, Layout, check_unambiguous
 from condist.splines.smoothing import Penalty

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, stdtrit
 from sklearn.base import RegressorMixin
 
-from condist._inputs import as_vector, check_choice, check_share
 from condist._typing import Floats, Table
+from condist.data import as_vector, check_choice, check_share
 from condist.distributions import Distributions
 from condist.splines.families import FAMILIES, Family, floored
 from condist.splines.growth import GrowingModel

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from condist._outliers import inner_range
 from condist._typing import Floats
+from condist.data.outliers import inner_range
 from condist.splines.knots import Sample
 from condist.splines.layout import Column
 from condist.splines.rounding import NODES, SHARES, rounding_radii

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from condist._inputs import are_counts
 from condist._typing import Floats
+from condist.data import are_counts
 from condist.splines.survival import Intervals
 
 #: The most steps that Efron's rule takes through copies of tied rows.

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d
 
-from condist._inputs import as_floats
 from condist._typing import Floats, Table
+from condist.data import as_floats
 from condist.splines.layout import Column
 from condist.splines.model import SplineModel, spline_fit
 from condist.splines.periodogram import periodogram

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from condist._inputs import KeptRows, as_floats, as_vector, as_weights, check_aligned, titled
 from condist._typing import Floats, Table
+from condist.data import KeptRows, as_floats, as_vector, as_weights, check_aligned, titled
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.distributions.proportional import ProportionalHazardsDistributions
 from condist.splines.intervals import CentralIntervals

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from condist._inputs import Schema, are_counts
 from condist._typing import Floats, Integers
+from condist.data import Schema, are_counts
 from condist.splines.layout import Column
 from condist.terms import Terms, factor, linear, spline
 

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.optimize import nnls
 
-from condist._inputs import Schema
 from condist._storage import Stored
 from condist._typing import Floats, Integers
+from condist.data import Schema
 from condist.index.learners.features import Features, standardised_target
 from condist.index.learners.folds import Workers
 from condist.index.learners.kernel import KernelRegressions

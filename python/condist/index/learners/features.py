@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from condist._inputs import Schema
 from condist._storage import Stored
 from condist._typing import Floats, Integers
+from condist.data import Schema
 
 #: A column with more categories is coded by their mean targets, and not by indicators.
 _MOST_INDICATORS = 12

@@ -12,10 +12,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from condist._estimator import Estimator
-from condist._inputs import Schema, as_vector
-from condist._inputs.rows import count_rows, take_rows
 from condist._storage import Stored
 from condist._typing import Floats, Integers, Table
+from condist.data import Schema, as_vector
+from condist.data.tables import count_rows, take_rows
 from condist.index.learners.folds import Workers
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from condist import _core
-from condist._inputs import are_counts
 from condist._typing import Floats, Integers, Table
+from condist.data import are_counts
 from condist.index.copies import are_separate_observations
 from condist.index.learners.folds import deal
 from condist.index.rows import contiguous

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from condist._inputs.arrays import check_finite, read_numbers
-from condist._inputs.categories import code_categories, learn_categories
-from condist._inputs.cells import Kind
-from condist._inputs.columns import Columns, take_apart, title_of
-from condist._storage import Stored
 from condist._typing import Floats, Table
+from condist.data.arguments import check_finite, read_numbers
+from condist.data.categories import code_categories, learn_categories
+from condist.data.cells import Kind
+from condist.data.columns import Columns, take_apart, title_of
+from condist.storage import Record
 
 MAX_ROWS = 1_000_000_000
 #: The most columns, also after categories are coded as indicators.
@@ -20,7 +20,7 @@ MAX_INDICATOR_CELLS = 1_000_000_000
 
 
 @dataclass(frozen=True)
-class Schema(Stored):
+class Schema(Record, kind="schema"):
     """The columns of the training table.
 
     Tables become float64 matrices, in which a category is its position in ``levels`` and a date
@@ -61,6 +61,11 @@ class Schema(Stored):
                 f"{columns[j].title} held {self.kinds[j]} at fit, but now holds {kinds[j]}."
             )
         return matrix
+
+    @property
+    def width(self) -> int:
+        """The number of columns of X."""
+        return len(self.kinds)
 
     @property
     def is_date(self) -> list[bool]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from condist._inputs.cells import Kind, in_days, read_cells
 from condist._typing import Floats, Seed
+from condist.data.cells import Kind, in_days, read_cells
 
 #: Whole weights with a larger sum than this cannot be counts of rows.
 _MOST_COUNTED = 1e12

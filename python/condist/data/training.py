@@ -4,9 +4,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from condist._inputs.arrays import as_vector, as_weights
-from condist._inputs.tables import Schema
 from condist._typing import Floats, Table
+from condist.data.arguments import as_vector, as_weights
+from condist.data.schema import Schema
 
 
 class KeptRows:

@@ -1,6 +1,6 @@
 """The one converter for every array and table that users hand us."""
 
-from condist._inputs.arrays import (
+from condist.data.arguments import (
     are_counts,
     as_floats,
     as_generator,
@@ -11,13 +11,15 @@ from condist._inputs.arrays import (
     check_share,
     titled,
 )
-from condist._inputs.categories import MAX_CATEGORIES, check_labels
-from condist._inputs.columns import check_aligned
-from condist._inputs.tables import Schema
-from condist._inputs.training import KeptRows, read_training
+from condist.data.categories import MAX_CATEGORIES, check_labels
+from condist.data.columns import check_aligned
+from condist.data.dataset import Dataset
+from condist.data.schema import Schema
+from condist.data.training import KeptRows, read_training
 
 __all__ = [
     "MAX_CATEGORIES",
+    "Dataset",
     "KeptRows",
     "Schema",
     "are_counts",

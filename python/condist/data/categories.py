@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from condist._inputs import cells
-from condist._inputs.columns import Column
 from condist._typing import Floats, Integers
+from condist.data import cells
+from condist.data.columns import Column
 
 MAX_CATEGORIES = 1000
 #: This many categories are plausible in a table of any length.

@@ -12,9 +12,9 @@ import numpy as np
 from narwhals.dependencies import get_pyarrow, is_pandas_dataframe, is_pandas_series
 from numpy.typing import NDArray
 
-from condist._inputs import cells
-from condist._inputs.arrays import as_array, read_numbers, titled
 from condist._typing import Floats, Integers, Table
+from condist.data import cells
+from condist.data.arguments import as_array, read_numbers, titled
 
 #: Up to this many rows, a call into a table library costs more than reading cell by cell.
 _FEW_ROWS = 32

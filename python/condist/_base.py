@@ -1,0 +1,93 @@
+"""What all estimators share: one fitted value, from which their public attributes follow."""
+
+import inspect
+import warnings
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.utils import get_tags
+
+from condist._typing import Floats, Table
+from condist.data.arguments import as_array
+from condist.data.dataset import Dataset
+from condist.data.schema import Schema
+from condist.storage.records import Record, State
+
+
+class HasSchema(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+
+
+Model = TypeVar("Model", bound=HasSchema)
+
+
+class Estimator(Record, BaseEstimator, Generic[Model]):
+    """Base of all estimators.
+
+    ``fit`` reads a `Dataset` with `_dataset`, computes a frozen model, and ends with `_adopt`, its
+    only assignment. So a fit that fails changes nothing.
+    """
+
+    #: Whether X may be one-dimensional.
+    _takes_vector: ClassVar[bool] = False
+    _model_: Model
+
+    def _dataset(
+        self, X: Table, y: ArrayLike | None, sample_weight: ArrayLike | None, **options: Any
+    ) -> Dataset:
+        """The training data. ``options`` are those of `Dataset.read`."""
+        if y is None and get_tags(self).target_tags.required:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        data = Dataset.read(X, y, sample_weight, allow_vector=self._takes_vector, **options)
+        if y is not None and as_array(y, "y").shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected; it is flattened."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return data
+
+    def _attributes(self, model: Model) -> State:
+        """The public attributes of a fit, such as ``coef_``. Subclasses add theirs."""
+        names = model.schema.names
+        named = {} if names is None else {"feature_names_in_": np.array(names, dtype=object)}
+        return {"n_features_in_": model.schema.width, **named}
+
+    def _adopt(self, model: Model) -> Self:
+        attributes = self._attributes(model)
+        self.__dict__ = self._settings() | attributes | {"_model_": model}
+        return self
+
+    def _settings(self) -> State:
+        """The parameters, and whatever else no fit of ours has set."""
+        fitted = self._attributes(self._model_) if self.__sklearn_is_fitted__() else ()
+        return {k: v for k, v in vars(self).items() if k not in fitted and k != "_model_"}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model_" in vars(self)
+
+    @property
+    def _model(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._model_
+
+    def _read_table(self, X: Table) -> Floats:
+        """New rows as a matrix, held to the columns seen at fit."""
+        owner = type(self).__name__
+        return self._model.schema.read(X, allow_vector=self._takes_vector, owner=owner)
+
+    def _fields(self) -> State:
+        return self._settings() | {"model_": vars(self).get("_model_")}
+
+    @classmethod
+    def _from_fields(cls, values: State) -> Self:
+        """A parameter that is newer than the state takes its default."""
+        self, model = cls.__new__(cls), values.pop("model_")
+        parameters = inspect.signature(cls).parameters.values()
+        vars(self).update({p.name: p.default for p in parameters if p.default is not p.empty})
+        vars(self).update(values)
+        return self if model is None else self._adopt(model)

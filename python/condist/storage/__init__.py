@@ -1,0 +1,5 @@
+"""Saves fitted values as plain states, and opens the states of every released format."""
+
+from condist.storage.records import Record
+
+__all__ = ["Record"]

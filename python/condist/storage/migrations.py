@@ -1,0 +1,87 @@
+"""Turns what earlier formats saved into today's states. It imports nothing else of ours."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+#: The key under which a state names its kind.
+KIND = "@kind"
+State: TypeAlias = dict[str, Any]
+
+
+def opened(format_number: int, saved: Any, build: Callable[[State], Any]) -> Any:
+    """The object for what was ``saved``, which ``build`` makes from a current state."""
+    return _Format1(saved, build) if format_number == 1 else build(saved)
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """A plain container with ``function`` applied to its items, and anything else as it is."""
+    if type(value) is dict:
+        return {key: function(item) for key, item in value.items()}
+    return type(value)(map(function, value)) if type(value) in (list, tuple) else value
+
+
+def _state(kind: Any, /, **fields: Any) -> State:
+    return {KIND: kind, **fields}
+
+
+# Format 1 saved a class name, and then the attributes of the object.
+
+#: By class name, from the attributes to a state. Attributes that were objects come as states.
+_FORMAT_1: dict[str, Callable[[State], State]] = {}
+#: The classes that users held. They become objects, and all others stay states inside them.
+_HELD_BY_USERS: set[str] = set()
+
+
+def _format_1(*names: str, held: bool = False) -> Callable[[Callable[[State], State]], None]:
+    def register(migrate: Callable[[State], State]) -> None:
+        _FORMAT_1.update(dict.fromkeys(names, migrate))
+        _HELD_BY_USERS.update(names * held)
+
+    return register
+
+
+class _Format1:
+    """Stands in for an object until pickle hands over its attributes, and then becomes it."""
+
+    def __init__(self, name_or_class: str | type, build: Callable[[State], Any]) -> None:
+        self.saved, self.build = name_or_class, build
+
+    def __setstate__(self, attributes: State) -> None:
+        saved = self.saved
+        names = [saved] if isinstance(saved, str) else [cls.__name__ for cls in saved.__mro__]
+        name = next(name for name in names if name in _FORMAT_1)
+        self.state = _FORMAT_1[name](_states(attributes) | {KIND: name})
+        if name in _HELD_BY_USERS:
+            value = self.build(self.state if saved == name else self.state | {KIND: saved})
+            self.__dict__, self.__class__ = vars(value), type(value)
+
+
+def _states(value: Any) -> Any:
+    return value.state if isinstance(value, _Format1) else mapped(_states, value)
+
+
+def _estimator(old: State, model: Callable[[State], State]) -> State:
+    """Parameters keep their names, and ``model`` collects what was fitted, if anything was."""
+    is_fitted = "_schema_" in old or "_fit_" in old
+    # What a user's subclass fitted stays too; our own public attributes follow from the model.
+    kept = {name: value for name, value in old.items() if name[0] + name[-1] != "__"}
+    return kept | {"model_": model(old) if is_fitted else None}
+
+
+# Shared values
+
+
+@_format_1("Atoms", held=True)
+def _(old: State) -> State:
+    return _state("atoms", points=old["points"], masses=old["masses"])
+
+
+@_format_1("Schema", held=True)
+def _(old: State) -> State:
+    return _state("schema", names=old["names"], levels=old["levels"], kinds=old["kinds"])
+
+
+# Index models
+
+
+# Spline models
