@@ -9,6 +9,7 @@ from condist.storage.records import _restore as _restore
 if TYPE_CHECKING:
     from condist._pipelines import predict_distribution as predict_distribution
     from condist._pipelines import predict_interval as predict_interval
+    from condist.data.survival import survival_target as survival_target
     from condist.distributions import Distributions as Distributions
     from condist.index.bands import confidence_bands as confidence_bands
     from condist.index.distributional import (
@@ -20,17 +21,16 @@ if TYPE_CHECKING:
     from condist.index.learned import LearnedIndexRegressor as LearnedIndexRegressor
     from condist.index.losses import criterion as criterion
     from condist.index.monotone import MonotoneIndexRegressor as MonotoneIndexRegressor
-    from condist.splines.classification import SplineClassifier as SplineClassifier
-    from condist.splines.conditional_density import (
+    from condist.splines.estimators.classification import SplineClassifier as SplineClassifier
+    from condist.splines.estimators.conditional_density import (
         SplineConditionalDensity as SplineConditionalDensity,
     )
-    from condist.splines.cox import SplineCox as SplineCox
-    from condist.splines.density import SplineDensity as SplineDensity
-    from condist.splines.hazard import SplineHazard as SplineHazard
-    from condist.splines.regression import SplineRegressor as SplineRegressor
-    from condist.splines.solver import NoMaximumError as NoMaximumError
-    from condist.splines.spectrum import SplineSpectrum as SplineSpectrum
-    from condist.splines.survival import survival_target as survival_target
+    from condist.splines.estimators.cox import SplineCox as SplineCox
+    from condist.splines.estimators.density import SplineDensity as SplineDensity
+    from condist.splines.estimators.hazard import SplineHazard as SplineHazard
+    from condist.splines.estimators.regression import SplineRegressor as SplineRegressor
+    from condist.splines.estimators.spectrum import SplineSpectrum as SplineSpectrum
+    from condist.splines.solver.newton import NoMaximumError as NoMaximumError
     from condist.weighting import Atoms as Atoms
 
 # Names load on first use, because importing scikit-learn takes about a second.
@@ -42,18 +42,18 @@ _HOMES = {
     "LearnedIndexRegressor": "index.learned",
     "MonotoneIndexRegressor": "index.monotone",
     "confidence_bands": "index.bands",
-    "NoMaximumError": "splines.solver",
-    "SplineClassifier": "splines.classification",
-    "SplineConditionalDensity": "splines.conditional_density",
-    "SplineCox": "splines.cox",
-    "SplineDensity": "splines.density",
-    "SplineHazard": "splines.hazard",
-    "SplineRegressor": "splines.regression",
-    "SplineSpectrum": "splines.spectrum",
+    "NoMaximumError": "splines.solver.newton",
+    "SplineClassifier": "splines.estimators.classification",
+    "SplineConditionalDensity": "splines.estimators.conditional_density",
+    "SplineCox": "splines.estimators.cox",
+    "SplineDensity": "splines.estimators.density",
+    "SplineHazard": "splines.estimators.hazard",
+    "SplineRegressor": "splines.estimators.regression",
+    "SplineSpectrum": "splines.estimators.spectrum",
     "criterion": "index.losses",
     "predict_distribution": "_pipelines",
     "predict_interval": "_pipelines",
-    "survival_target": "splines.survival",
+    "survival_target": "data.survival",
 }
 _SUBMODULES = ("metrics", "plots", "terms")
 

@@ -19,8 +19,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._storage import Stored
 from condist.data import as_floats, check_choice
+from condist.storage import Record
 
 __all__ = ["RESPONSE", "TIME", "Terms", "factor", "fourier", "linear", "polynomial", "spline"]
 
@@ -30,7 +30,7 @@ _MAX_PRODUCTS = 100_000
 
 
 @dataclass(frozen=True, repr=False)
-class Role(Stored):
+class Role(Record, kind="role"):
     """A variable that is no column of X."""
 
     name: str
@@ -44,16 +44,16 @@ RESPONSE = Role("RESPONSE")
 #: The time on which a hazard depends.
 TIME = Role("TIME")
 
-Variable: TypeAlias = str | int | Role
+Name: TypeAlias = str | int | Role
 Boundary: TypeAlias = Sequence[Any] | None
 
 
 @dataclass(frozen=True, repr=False)
-class MarginSpec(Stored):
+class MarginSpec(Record, kind="margin_spec"):
     """What was asked for one variable, before the data fill in the rest."""
 
     kind: str
-    variable: Variable
+    variable: Name
     degree: int = 3
     knots: tuple[float, ...] | int | None = None
     #: An infinite end is left to the data.
@@ -62,6 +62,16 @@ class MarginSpec(Stored):
     period: float | None = None
     harmonics: int = 3
 
+    @property
+    def support(self) -> tuple[float, float]:
+        """Where a density with this margin is positive."""
+        return self.boundary if self.period is None else (0.0, self.period)
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the data choose its knots."""
+        return self.kind == "spline" and self.knots is None
+
     def __repr__(self) -> str:
         changed = [f.name for f in fields(self)[2:] if getattr(self, f.name) != f.default]
         options = (f"{name}={getattr(self, name)!r}" for name in changed)
@@ -69,7 +79,7 @@ class MarginSpec(Stored):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Terms(Stored):
+class Terms(Record, kind="terms"):
     """A sum of tensor products of marginal spaces. Each product implies all smaller ones."""
 
     products: tuple[tuple[MarginSpec, ...], ...]
@@ -103,11 +113,20 @@ class Terms(Stored):
     def __repr__(self) -> str:
         return " + ".join(" * ".join(map(repr, product)) for product in self.maximal())
 
+    @property
+    def specs(self) -> list[MarginSpec]:
+        """Each margin once, in the order of its first mention."""
+        return list(dict.fromkeys(spec for product in self.products for spec in product))
+
+    def spec_of(self, variable: Name) -> MarginSpec | None:
+        """The margin of a variable, if the terms name it."""
+        return next((spec for spec in self.specs if spec.variable == variable), None)
+
     def maximal(self) -> list[tuple[MarginSpec, ...]]:
         """The products that no other one implies."""
         return maximal_sets(self.products)
 
-    def renamed(self, old: Variable, new: Variable) -> "Terms":
+    def renamed(self, old: Name, new: Name) -> "Terms":
         """The same space with another name for one variable."""
 
         def rename(spec: MarginSpec) -> MarginSpec:
@@ -117,6 +136,11 @@ class Terms(Stored):
 
     def _key(self) -> frozenset[frozenset[MarginSpec]]:
         return frozenset(map(frozenset, self.maximal()))
+
+
+def added(terms: Iterable[Terms]) -> Terms:
+    """The sum of some terms, in linear time."""
+    return Terms(tuple(product for each in terms for product in each.products))
 
 
 def maximal_sets(tuples: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
@@ -136,7 +160,7 @@ def maximal_sets(tuples: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
 
 
 def spline(
-    variable: Variable,
+    variable: Name,
     degree: int = 3,
     knots: ArrayLike | None = None,
     boundary: Boundary = None,
@@ -166,19 +190,19 @@ def spline(
     return _single("spline", variable, degree, chosen, ends, extrapolation)
 
 
-def linear(variable: Variable, boundary: Boundary = None) -> Terms:
+def linear(variable: Name, boundary: Boundary = None) -> Terms:
     """Straight lines. ``boundary`` matters only as the support of a density."""
     return _single("linear", variable, boundary=_boundary(boundary, f"linear({variable!r})"))
 
 
-def polynomial(variable: Variable, degree: int = 3, boundary: Boundary = None) -> Terms:
+def polynomial(variable: Name, degree: int = 3, boundary: Boundary = None) -> Terms:
     """Polynomials up to ``degree``. ``boundary`` matters only as the support of a density."""
     title = f"polynomial({variable!r})"
     degree = _count(degree, f"The degree of {title}", 1, MAX_DEGREE)
     return _single("polynomial", variable, degree, boundary=_boundary(boundary, title))
 
 
-def fourier(variable: Variable, period: float, harmonics: int = 3) -> Terms:
+def fourier(variable: Name, period: float, harmonics: int = 3) -> Terms:
     """Trigonometric polynomials: the first ``harmonics`` sines and cosines of a ``period``.
 
     A density of such a variable lives on ``[0, period]``. The period of a date is in days.
@@ -191,12 +215,12 @@ def fourier(variable: Variable, period: float, harmonics: int = 3) -> Terms:
     return _single("fourier", variable, period=float(length), harmonics=harmonics)
 
 
-def factor(variable: Variable) -> Terms:
+def factor(variable: Name) -> Terms:
     """All functions of a variable's categories, or of its distinct numbers."""
     return _single("factor", variable)
 
 
-def _single(kind: str, variable: Variable, *options: Any, **named: Any) -> Terms:
+def _single(kind: str, variable: Name, *options: Any, **named: Any) -> Terms:
     if isinstance(variable, bool) or not isinstance(variable, str | Integral | Role):
         raise TypeError(
             f"The variable of {kind}() must be a column's name or position, RESPONSE or TIME, "

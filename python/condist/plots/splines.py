@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from condist._typing import Floats
 from condist.plots.canvas import as_dates, label_categories, label_dates, literal, new_axes
-from condist.splines.margin import Margin
-from condist.splines.model import SplineModel
+from condist.splines.estimators.base import SplineModel
+from condist.splines.space.margin import Margin
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ class ComponentGrid(NamedTuple):
     standard_error: Floats
 
 
-def component_grid(model: SplineModel, term: str, points: int = 100) -> ComponentGrid:
+def component_grid(model: SplineModel[Any], term: str, points: int = 100) -> ComponentGrid:
     """Evaluate a component, such as "age" or "age:stage", across the range of its variables.
 
     Parameters
@@ -54,7 +54,7 @@ def component_grid(model: SplineModel, term: str, points: int = 100) -> Componen
 
 
 def plot_component(
-    model: SplineModel, term: str, *, ax: "Axes | None" = None, for_class: object = None
+    model: SplineModel[Any], term: str, *, ax: "Axes | None" = None, for_class: object = None
 ) -> "Axes":
     """Draw a main effect or a two-way interaction.
 
@@ -102,7 +102,7 @@ def plot_component(
     return ax
 
 
-def plot_components(model: SplineModel, *, axes: Any = None) -> "list[Axes]":
+def plot_components(model: SplineModel[Any], *, axes: Any = None) -> "list[Axes]":
     """Draw every main effect and two-way interaction, one to each of ``axes``."""
     terms = list(_plottable(model))
     panels = new_axes(len(terms)) if axes is None else list(np.ravel(axes))
@@ -111,16 +111,17 @@ def plot_components(model: SplineModel, *, axes: Any = None) -> "list[Axes]":
     return [plot_component(model, term, ax=ax) for term, ax in zip(terms, panels, strict=False)]
 
 
-def _plottable(model: SplineModel) -> dict[str, tuple[int, ...]]:
-    model._check_fitted()
+def _plottable(model: SplineModel[Any]) -> dict[str, tuple[int, ...]]:
     terms = model._labelled_terms().items()
     return {label: term for label, term in terms if 1 <= len(model._named(term)) <= 2}
 
 
-def _shown(model: SplineModel, margin: Margin, values: Floats) -> NDArray[Any]:
+def _shown(model: SplineModel[Any], margin: Margin, values: Floats) -> NDArray[Any]:
     if margin.levels is not None:
         return np.array(margin.level_names)
-    if dict(zip(model._schema_.labels, model._schema_.is_date, strict=True)).get(margin.label):
+    if dict(zip(model._model.schema.labels, model._model.schema.is_date, strict=True)).get(
+        margin.label
+    ):
         return as_dates(values)
     return values
 

@@ -1,5 +1,6 @@
 """Concave extended linear models: maximum likelihood over sums of tensor products of splines.
 
-`space` describes the functions, `solver` maximises any concave log-likelihood over them, and
-`model` is the estimator around both. Each context adds one file with its log-likelihood.
+Each folder imports only from those before it: `space` describes the functions, `solver` maximises
+a concave log-likelihood, `likelihoods` fits each context in a given space, `selection` chooses the
+space, and `estimators` is what users call.
 """

@@ -85,3 +85,83 @@ def _(old: State) -> State:
 
 
 # Spline models
+
+
+@_format_1("Role", "Terms", held=True)
+def _(old: State) -> State:
+    return old | {KIND: old[KIND].lower()}
+
+
+@_format_1("MarginSpec", "Margin", "Space", "FittedFunction", "Layout")
+def _(old: State) -> State:
+    kinds = {"MarginSpec": "margin_spec", "FittedFunction": "function"}
+    return old | {KIND: kinds.get(old[KIND], old[KIND].lower())}
+
+
+def _spline_fit(old: State, cancelled: str, context: Any) -> State:
+    function, width = old["_function_"], old["n_features_in_"]
+    margins = [
+        margin | {"column": position if position < width else None}
+        for margin, position in zip(
+            function["space"]["margins"], old["_layout_"]["positions"], strict=True
+        )
+    ]
+    return _state(
+        "spline_fit",
+        schema=old["_schema_"],
+        function=function | {"space": function["space"] | {"margins": tuple(margins)}},
+        cancelled=cancelled,
+        freedom=old["_freedom_"],
+        log_likelihood=old["log_likelihood_"],
+        context=context,
+        terms=old["terms_"],
+    )
+
+
+def _spline_estimator(name: str, kind: str) -> Callable[[Callable[[State], State]], None]:
+    def register(model: Callable[[State], State]) -> None:
+        _format_1(name, held=True)(lambda old: _estimator(old, model) | {KIND: kind})
+
+    return register
+
+
+@_spline_estimator("SplineRegressor", "spline_regressor")
+def _(old: State) -> State:
+    family, freedom = _state(old["_family_"]), old["_residual_freedom_"]
+    noise = _state("noise", family=family, dispersion=old["dispersion_"], freedom=freedom)
+    return _spline_fit(old, "nothing", noise)
+
+
+@_spline_estimator("SplineClassifier", "spline_classifier")
+def _(old: State) -> State:
+    classes = old["classes_"]
+    return _spline_fit(old, "covariates" if len(classes) > 2 else "nothing", classes)
+
+
+@_spline_estimator("SplineConditionalDensity", "spline_conditional_density")
+def _(old: State) -> State:
+    return _spline_fit(old, "covariates", old["_span_"])
+
+
+@_spline_estimator("SplineDensity", "spline_density")
+def _(old: State) -> State:
+    extent = _state("density_extent", spans=tuple(old["_spans_"]), floor=old["_floor_"])
+    return _spline_fit(old, "nothing", extent)
+
+
+@_spline_estimator("SplineSpectrum", "spline_spectrum")
+def _(old: State) -> State:
+    power = _state("periodogram", frequencies=old["frequencies_"], power=old["periodogram_"])
+    return _spline_fit(old, "nothing", power)
+
+
+@_spline_estimator("SplineHazard", "spline_hazard")
+def _(old: State) -> State:
+    return _spline_fit(old, "nothing", old["_span_"])
+
+
+@_spline_estimator("SplineCox", "spline_cox")
+def _(old: State) -> State:
+    times, hazard = old["event_times_"], old["baseline_cumulative_hazard_"]
+    baseline = _state("baseline", origin=old["_origin_"], times=times, cumulative_hazard=hazard)
+    return _spline_fit(old, "constant", baseline)

@@ -1,0 +1,1 @@
+"""The estimators: they read arguments, hold one fit, and answer questions from it."""

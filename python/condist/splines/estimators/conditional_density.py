@@ -1,0 +1,92 @@
+"""Conditional density estimation (section 4 of the paper): log f(y | x) = eta(y, x) - c(x)."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from condist._typing import Floats, Table
+from condist.data.outliers import inner_range
+from condist.distributions.log_spline import SplineDensityDistributions
+from condist.splines.estimators.base import CentralIntervals, SplineModel
+from condist.splines.likelihoods.base import Fit
+from condist.splines.likelihoods.conditional_density import ConditionalDensity
+from condist.splines.likelihoods.rounding import rounding_radii
+from condist.splines.likelihoods.support import Span, densities
+from condist.terms import RESPONSE, spline
+
+
+class SplineConditionalDensity(
+    RegressorMixin, CentralIntervals, SplineModel[Span], kind="spline_conditional_density"
+):
+    """The whole density of a response, as a smooth function of the covariates.
+
+    The default space is ``spline(RESPONSE)`` times a spline or factor of each column, so location,
+    spread, skewness and the number of modes may all change with each covariate. The penalty shrinks
+    toward a normal linear model. Terms without `RESPONSE` cancel, and are not estimated.
+
+    A ``boundary`` on the response is its support. Where there is none, the density has a thin
+    power-law tail beyond the training range. By default, that tail also takes a few responses that
+    lie far apart from all others, unless the covariates explain them. Heavily tied responses are
+    read as rounded.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.random((2000, 1))
+    >>> model = SplineConditionalDensity().fit(x, rng.normal(0, 1 + 2 * x[:, 0]))
+    >>> model.predict_distribution([[0.1], [0.9]]).standard_deviation().round()
+    array([1., 3.])
+    """
+
+    _role = RESPONSE
+    _eta_name = "log density, up to a function of the covariates"
+
+    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model."""
+        with self._running() as runner:
+            data = self._dataset(X, y, sample_weight)
+            spec = (self.terms or spline(RESPONSE)).spec_of(RESPONSE)
+            support = spec.support if spec else (-np.inf, np.inf)
+            likelihood = ConditionalDensity(data, runner, support, data.target, None)
+            if spec == spline(RESPONSE).specs[0]:
+                return self._adopt(self._tamed(likelihood))
+            return self._adopt(self._select(likelihood))
+
+    def predict_distribution(self, X: Table) -> SplineDensityDistributions:
+        """The conditional distribution for each row of X."""
+        return self._forecast(self._model, self._read_table(X))
+
+    def predict(self, X: Table) -> Floats:
+        """The conditional mean."""
+        return self.predict_distribution(X).mean()
+
+    def _tamed(self, likelihood: ConditionalDensity) -> Fit[Span]:
+        """A spline that reached a wild value could send the most extreme rows' mass out there."""
+        data, y = likelihood.data, likelihood.data.target
+        values = y.clip(*inner_range(y, data.row_weights, max(1, data.size ** (1 / 3) / 2)))
+        radii, is_wild = rounding_radii(y, data.row_weights), 1.0 * (values != y)
+        likelihood = replace(likelihood, radii=None if radii is None else radii * (1 - is_wild))
+        fit = self._select(replace(likelihood, values=values))
+        # Far responses that the covariates explain are no outliers. One or two always seem so.
+        if data.total(is_wild) > 2:
+            whole = self._select(likelihood)
+            before, after = (self._forecast(each, data.matrix).crps(y) for each in (fit, whole))
+            if data.total(before - after) >= data.total(is_wild * before) / 2:
+                return whole
+        note = f"The {is_wild.sum():.0f} responses far from all others are left to the tails."
+        return replace(fit, notes=(*fit.notes, note)) if is_wild.any() else fit
+
+    def _forecast(self, fit: Fit[Span], matrix: Floats) -> SplineDensityDistributions:
+        theta = fit.function.along_axis(matrix, self._threads)
+        return densities(fit.function.space.axis, theta, fit.context, self.n_jobs)

@@ -1,0 +1,68 @@
+"""Counting process regression (section 3 of the paper): eta(t, x) is the log hazard."""
+
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from condist._typing import Table
+from condist.distributions.log_spline import SplineHazardDistributions
+from condist.splines.estimators.survival import SurvivalModel
+from condist.splines.likelihoods.hazard import Hazard, lifetimes, log_likelihoods
+from condist.splines.likelihoods.rounding import find_steps
+from condist.splines.likelihoods.support import Span
+from condist.terms import TIME, spline
+
+
+class SplineHazard(SurvivalModel[Span], kind="spline_hazard"):
+    """The log hazard as a smooth function of time and covariates.
+
+    It takes right censoring, delayed entry, recurrent events and covariates that change, all as
+    rows made by `survival_target`. The default space is ``spline(TIME)`` times a spline or factor
+    of each column, so an effect changes over time if the data ask for it. With
+    over ten columns, or under 64 events for each, the default is additive. Terms without `TIME`
+    give a constant hazard.
+
+    If times lie on a grid, such as whole years, a spline with automatic knots takes each event to
+    have happened within the step that ends at its time.
+
+    Predictions are for a subject at risk from the earliest start. After the latest stop the hazard
+    stays constant, and means and quantiles that reach beyond it rest on that.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.random((5000, 1))
+    >>> time = rng.exponential(np.exp(-x[:, 0]))
+    >>> model = SplineHazard().fit(x, survival_target(np.minimum(time, 2), time < 2))
+    >>> model.predict_survival([[0.5]], [1.0]).round(1)
+    array([[0.2]])
+    """
+
+    _role = TIME
+    _eta_name = "log hazard"
+
+    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model to ``y`` from `survival_target`, or to a scikit-survival array."""
+        with self._running() as runner:
+            data, rows = self._read_survival(X, y, sample_weight)
+            spec = (self.terms or spline(TIME)).spec_of(TIME)
+            grid = find_steps(data, rows) if spec and spec.is_automatic else None
+            return self._adopt(self._select(Hazard(data, runner, rows, grid)))
+
+    def predict_distribution(self, X: Table) -> SplineHazardDistributions:
+        """The time to the first event for each row of X, with its covariates held fixed."""
+        return lifetimes(self._model, self._read_table(X), self.n_jobs)
+
+    def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The mean log-likelihood of some rows. Higher is better."""
+        forecast = self.predict_distribution(X)
+        rows, shares = self._read_scored(y, sample_weight, len(forecast))
+        return float(shares @ log_likelihoods(forecast, rows))

@@ -1,0 +1,69 @@
+"""Cox's partial likelihood: an event adds eta less the log of its risk set's sum of exp(eta)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from condist._typing import Floats
+from condist.data.survival import SurvivalTimes
+from condist.splines.likelihoods.base import Fit, Likelihood, Strength
+from condist.splines.likelihoods.risk_sets import RiskSets
+from condist.splines.solver.newton import Objective
+from condist.splines.space.tensor import Derivatives, Space, multiply
+from condist.storage import Record
+
+#: Past this, the product of a hazard ratio and the baseline could overflow.
+LARGEST_LOG = 350
+
+
+@dataclass(frozen=True)
+class Baseline(Record, kind="baseline"):
+    """The cumulative hazard at eta = 0, at each event time, for a subject at risk from `origin`."""
+
+    origin: float
+    times: Floats
+    cumulative_hazard: Floats
+
+
+@dataclass(frozen=True)
+class Cox(Likelihood[Baseline]):
+    """Cox (1972), with the rule for ties of Efron (1977) or Breslow (1974)."""
+
+    rows: SurvivalTimes
+    ties: str
+    cancelled = "constant"
+
+    @property
+    def size(self) -> float:
+        return self.data.total(self.rows.event)
+
+    @cached_property
+    def _sets(self) -> RiskSets:
+        return RiskSets(self.rows, self.data.row_weights, self.ties, self.data.is_frequency)
+
+    def fit(self, space: Space, penalty: Strength) -> Fit[Baseline]:
+        data, sets, weights = self.data, self._sets, self.data.row_weights
+        gram = space.from_local(self._design(space).sums(weights, weights)).information
+        entries = [column[sets.rows] for column in space.columns(data.matrix)]
+        design = space.design(entries, len(sets.rows), self.runner.threads)
+
+        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
+            sweep = sets.sweep(multiply(design, space.to_local(coefficients))[:, 0])
+            _, gradient, information = design.sums(
+                sets.events - sweep.expected, sweep.expected if full else None
+            )
+            for correction in sweep.corrections if full else ():
+                information -= design.running_outer_products(*correction)
+            return space.from_local((sweep.value, gradient, information))
+
+        objective = Objective(evaluate, np.zeros(space.dimension), data.size)
+        fit = self._maximise(space, objective, gram, penalty)
+        function = fit.function.less_mean(fit.function.inner_product[0])
+        sweep = sets.sweep(multiply(design, function.local)[:, 0])
+        logs = np.log(np.maximum(np.cumsum(sweep.jumps[::-1]), 1e-300)) - sweep.level
+        cumulative = np.exp(np.minimum(logs, LARGEST_LOG))
+        # Risk sets are sums of weights, so their unit enters the logarithm too.
+        value = data.weight_unit * (fit.log_likelihood - self.size * np.log(data.weight_unit))
+        baseline = Baseline(float(self.rows.start.min()), sets.times, cumulative)
+        return replace(fit, function=function, log_likelihood=value, context=baseline)

@@ -1,0 +1,110 @@
+"""Counting process regression: a row adds event * eta(stop) less the integral of exp(eta)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from condist._threads import thread_count
+from condist._typing import Floats
+from condist.data import Dataset
+from condist.data.survival import SurvivalTimes
+from condist.distributions.log_spline import SplineHazardDistributions
+from condist.splines.likelihoods.base import Fit, Likelihood, Strength
+from condist.splines.likelihoods.rounding import spread_events
+from condist.splines.likelihoods.support import Span
+from condist.splines.solver.newton import Objective
+from condist.splines.space.tensor import Derivatives, Space
+from condist.splines.space.variables import Variable, covariates
+from condist.terms import TIME, Terms, added, spline
+
+#: The default lets effects vary over time up to this many coefficients, with enough events each.
+_MOST_VARYING, _EVENTS_EACH = 80, 8
+
+
+@dataclass(frozen=True)
+class Hazard(Likelihood[Span]):
+    """Section 3 of Huang (2001)."""
+
+    rows: SurvivalTimes
+    #: If times lie on a grid, each event's time on it and the length of the step that ends there.
+    grid: tuple[Floats, Floats] | None
+    role, most_splines = TIME, 50
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        # Knots in time follow the events, which carry the information.
+        data, rows, is_event = self.data, self.rows, self.rows.event > 0
+        times = rows.stop[is_event] if self.grid is None else self.grid[0] - self.grid[1] / 2
+        weights = None if data.weights is None else data.weights[is_event]
+        span = rows.start.min(), rows.stop.max()
+        return [*covariates(data), Variable("TIME", times, weights, use="hazard", span=span)]
+
+    @property
+    def size(self) -> float:
+        return self.data.total(self.rows.event)
+
+    def default_terms(self, effects: list[Terms]) -> list[Terms]:
+        width = sum(len(variable.categories or range(8)) for variable in self.variables[:-1])
+        may_vary = width <= min(_MOST_VARYING, self.size / _EVENTS_EACH)
+        return [spline(TIME) * added(effects)] * may_vary + [spline(TIME) + added(effects)]
+
+    def completed(self, terms: Terms) -> Terms:
+        return terms if terms.spec_of(TIME) else terms + spline(TIME, degree=0, knots=0)
+
+    def fit(self, space: Space, penalty: Strength) -> Fit[Span]:
+        time = self.variables[-1]
+        if self.grid is None:
+            return self._fit_exact(space, penalty, time)
+        data, rows = spread_events(self.data, self.rows, self.grid[1])
+        fit = Hazard(data, self.runner, rows, None)._fit_exact(space, penalty, time)
+        forecast = lifetimes(fit, self.data.matrix, self.runner.threads)
+        value = data.weight_unit * self.data.total(log_likelihoods(forecast, self.rows))
+        note = "Times lie on a grid, so each event counts within the step that ends at its time."
+        return replace(fit, log_likelihood=value, notes=(*fit.notes, note))
+
+    def _fit_exact(self, space: Space, penalty: Strength, time: Variable) -> Fit[Span]:
+        data, rows, weights = self.data, self.rows, self.data.row_weights
+        joint = self._joint_design(space, rows.stop)
+        _, observed, gram = space.from_joint(joint.sums(weights * rows.event, weights))
+        design, limits = self._design(space), (rows.start, rows.stop)
+
+        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
+            local = space.to_local(coefficients)
+            sums = design.integral(local, space.axis.pieces, limits, data.weights, False, full)
+            return space.from_local(sums).plus_linear(observed, coefficients)
+
+        # The start is the rate in each cell, since skewed times make a constant a poor one.
+        breaks = space.axis.breaks
+        exposure = _time_before(rows.stop, data, breaks) - _time_before(rows.start, data, breaks)
+        below = np.r_[0, time.sample.below(breaks[1:-1]), time.sample.size]
+        start = np.zeros(space.dimension)
+        start[space.positions([(), (len(space.margins) - 1,)])] = space.axis.project(
+            np.log((np.diff(below) + 0.5) / np.maximum(exposure, np.diff(breaks) * weights.min()))
+        )
+        fit = self._maximise(space, Objective(evaluate, start, data.size), gram, penalty)
+        edges = np.append(breaks, time.span or ())
+        span = float(edges.min()), float(edges.max())
+        return replace(fit, log_likelihood=data.weight_unit * fit.log_likelihood, context=span)
+
+
+def lifetimes(fit: Fit[Span], matrix: Floats, n_jobs: int | None) -> SplineHazardDistributions:
+    """The distribution of the time to the first event, for each row of covariates."""
+    axis, theta = fit.function.space.axis, fit.function.along_axis(matrix, thread_count(n_jobs))
+    return SplineHazardDistributions(
+        axis.breaks, axis.first, axis.table, theta, fit.context, n_jobs
+    )
+
+
+def log_likelihoods(forecast: SplineHazardDistributions, rows: SurvivalTimes) -> Floats:
+    before, after = forecast.cumulative_hazard([rows.start, rows.stop])
+    return rows.event * forecast._ask("log", rows.stop[None])[0] - (after - before)
+
+
+def _time_before(times: Floats, data: Dataset, breaks: Floats) -> Floats:
+    """For each cell, the total length of its part that precedes each of the times."""
+    cells = np.clip(breaks.searchsorted(times) - 1, 0, len(breaks) - 2)
+    parts = np.clip(times, breaks[0], breaks[-1]) - breaks[cells]
+    inside = np.bincount(cells, data.row_weights * parts, len(breaks) - 1)
+    later = data.size - np.cumsum(np.bincount(cells, data.row_weights, len(breaks) - 1))
+    return np.asarray(inside + later * np.diff(breaks), np.float64)

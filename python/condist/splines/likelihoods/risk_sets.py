@@ -1,0 +1,111 @@
+"""Cox's partial likelihood, as running sums over the rows in reverse order of time."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from condist._typing import Floats
+from condist.data.survival import SurvivalTimes
+
+#: The most steps that Efron's rule takes through copies of tied rows.
+_MOST_STEPS = 200_000
+
+
+class Sweep(NamedTuple):
+    """The partial likelihood at some eta, and what its derivatives need for each entry."""
+
+    value: float
+    #: The jump of the cumulative hazard at each event time, latest first, at eta = `level`.
+    jumps: Floats
+    level: float
+    #: The expected number of events, whose Gram matrix is the larger part of the information.
+    expected: Floats
+    #: Arguments of `running_outer_products`, whose results make up the rest.
+    corrections: list[tuple[Floats, Floats, NDArray[np.bool_]]]
+
+
+class RiskSets:
+    """The rows as *entries*: a row enters at its stop, and leaves again at its start.
+
+    The running sum of signed entries is then a sum over a risk set. At each time its events come
+    last. A row that is at risk at no event time has no entry.
+    """
+
+    def __init__(
+        self, rows: SurvivalTimes, weights: Floats, ties: str, is_frequency: bool = False
+    ) -> None:
+        is_event = (rows.event > 0) & (weights > 0)
+        self.times = np.unique(rows.stop[is_event])
+        # Where a row enters and leaves, counting event times from the latest.
+        order = np.argsort(rows.stop)
+        enters = len(self.times) - self.times.searchsorted(rows.stop[order], side="right")
+        leaves = len(self.times) - self.times.searchsorted(rows.start[order], side="right")
+        order, enters, leaves = (a[enters < leaves] for a in (order, enters, leaves))
+        is_leaving = leaves < len(self.times)
+        keys = np.append(3 * enters + 1 + is_event[order], 3 * leaves[is_leaving])
+        sequence = np.argsort(keys, kind="stable")
+        self.rows = np.append(order, order[is_leaving])[sequence]
+        self._groups, kinds = np.divmod(keys[sequence], 3)
+        self._weights = np.where(kinds == 0, -1, 1) * weights[self.rows]
+        self._is_event = kinds == 2
+        #: The weight of each entry's event.
+        self.events = self._weights * self._is_event
+
+        deaths, counts = self._by_time(self.events), self._by_time(self._is_event).astype(int)
+        self._last = np.cumsum(np.bincount(self._groups)) - 1
+        self._first = self._last + 1 - counts
+        # Efron's rule takes tied events one at a time, each time with a smaller share of them left.
+        steps = copies = np.ones_like(counts) if ties == "breslow" else counts
+        if ties == "efron" and is_frequency:
+            copies = deaths.astype(int)
+            steps = np.maximum(counts, deaths * min(1, _MOST_STEPS / deaths.sum())).astype(int)
+        self._has_ties = bool(steps.max() > 1)
+        self._step_times = np.repeat(np.arange(len(steps)), steps)
+        taken = np.arange(steps.sum()) - (np.cumsum(steps) - steps)[self._step_times]
+        # A step that stands for several copies takes their mean share.
+        self._gone = (taken + 0.5) / steps[self._step_times] - 0.5 / copies[self._step_times]
+        self._step_weights = (deaths / steps)[self._step_times]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def sweep(self, eta: Floats) -> Sweep:
+        """``eta`` has a value for each entry."""
+        level = (eta.max() + eta.min()) / 2
+        risks = self._weights * np.exp(eta - level)
+        dying = risks * self._is_event
+        tied = self._by_time(dying)
+        # Rounding in the rows that have left must not take a risk set below its own events.
+        sums = np.maximum(np.cumsum(risks)[self._last], tied)
+        if self._has_ties:
+            sums = sums[self._step_times] - self._gone * tied[self._step_times]
+        value = self.events @ (eta - level) - self._step_weights @ np.log(sums)
+        hazards = self._step_weights / sums
+        squares, at_last = hazards / sums, np.zeros(len(eta))
+        never = np.zeros(len(eta), dtype=bool)
+        if not self._has_ties:
+            at_last[self._last] = squares
+            expected = risks * _from_here_on(hazards)[self._groups]
+            return Sweep(value, hazards, level, expected, [(risks, _from_here_on(at_last), never)])
+
+        # A step's sum mixes those with and without the tied events, less their difference squared.
+        def by_time(values: Floats) -> Floats:
+            return np.asarray(np.bincount(self._step_times, values), np.float64)
+
+        jumps, spared = by_time(hazards), by_time(hazards * self._gone)
+        expected = risks * _from_here_on(jumps)[self._groups] - dying * spared[self._groups]
+        at_last[self._last] = by_time(squares * (1 - self._gone))
+        at_last[self._first - 1] += by_time(squares * self._gone) * (self._first > 0)
+        restarts, mixed = never.copy(), by_time(squares * self._gone * (1 - self._gone))
+        restarts[self._first] = True
+        corrections = [
+            (risks, _from_here_on(at_last), never),
+            (dying, -mixed[self._groups], restarts),
+        ]
+        return Sweep(value, jumps, level, expected, corrections)
+
+    def _by_time(self, values: Floats | NDArray[np.bool_]) -> Floats:
+        return np.asarray(np.bincount(self._groups, values), np.float64)
+
+
+def _from_here_on(values: Floats) -> Floats:
+    return np.ascontiguousarray(np.cumsum(values[::-1])[::-1])

@@ -1,0 +1,105 @@
+"""Whittle's likelihood: each frequency adds -eta - periodogram / exp(eta)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.fft import rfft
+from scipy.ndimage import gaussian_filter1d
+
+from condist._typing import Floats
+from condist.splines.likelihoods.base import Fit, Likelihood, Strength
+from condist.splines.solver.newton import Objective
+from condist.splines.space.tensor import Derivatives, Space
+from condist.splines.space.variables import Variable
+from condist.storage import Record
+
+#: The share of the series at each end that a taper fades.
+_TAPERED = 0.1
+
+
+@dataclass(frozen=True)
+class Periodogram(Record, kind="periodogram"):
+    """The Fourier frequencies strictly between 0 and pi, and the power there."""
+
+    frequencies: Floats
+    power: Floats
+
+
+@dataclass(frozen=True)
+class Whittle(Likelihood[Periodogram]):
+    """Whittle (1953). It is the likelihood of a Gamma regression on the periodogram."""
+
+    #: The periodogram of the series over its largest deviation from the mean, which is `unit`.
+    power: Floats
+    unit: float
+
+    @property
+    def size(self) -> float:
+        return len(self.power)
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        values = 2 * np.pi * np.arange(1, self.size + 1) / len(self.data)
+        # Spectra have sharp peaks, so they take more knots than a regression.
+        shares, detail = _knot_shares(self.power), 2 * self.size**0.08
+        return [
+            Variable(
+                "frequency",
+                values,
+                shares,
+                None,
+                0,
+                span=(0, np.pi),
+                detail=detail,
+                marks_peaks=True,
+            )
+        ]
+
+    def fit(self, space: Space, penalty: Strength) -> Fit[Periodogram]:
+        power, frequencies = self.power, self.variables[0].values
+        design = space.design([frequencies], len(power), self.runner.threads)
+
+        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
+            local = space.to_local(coefficients)
+            return space.from_local(design.regression(local, "gamma", power, None, None, full))
+
+        logs = np.log(power) + np.euler_gamma
+        _, moments, gram = space.from_local(design.sums(logs, np.ones(len(power))))
+        start = np.linalg.solve(gram + np.diag(np.arange(len(gram)) * 1e-3), moments)
+        objective = Objective(evaluate, start, self.size, expected_information=gram)
+        fit, shift = self._maximise(space, objective, gram, penalty), 2 * np.log(self.unit)
+        return replace(
+            fit,
+            function=fit.function.rescaled(shift=shift),
+            log_likelihood=fit.log_likelihood - self.size * shift,
+            context=Periodogram(frequencies, power * self.unit * self.unit),
+        )
+
+
+def periodogram(series: Floats, may_taper: bool) -> tuple[Floats, bool]:
+    """At the Fourier frequencies strictly between 0 and pi, for a series with mean zero.
+
+    A taper costs some precision, so it is used only if peaks clearly leak into the troughs.
+    The flag says whether it was.
+    """
+    plain = _power(series, np.ones(len(series)))
+    if not may_taper:
+        return plain, False
+    places = (np.arange(len(series)) + 0.5) / len(series)
+    fade = np.minimum(np.minimum(places, 1 - places) / _TAPERED, 1)
+    tapered = _power(series, np.sin(np.pi / 2 * fade) ** 2)
+    leak = np.log(plain / tapered).mean()
+    return (tapered, True) if leak > 0.02 + 3 / np.sqrt(len(plain)) else (plain, False)
+
+
+def _power(series: Floats, taper: Floats) -> Floats:
+    transform = rfft(series * taper)[1 : (len(series) + 1) // 2]
+    # An exact zero would pull the log spectrum down without end.
+    return np.maximum(np.abs(transform) ** 2 / (2 * np.pi * (taper @ taper)), 1e-32)
+
+
+def _knot_shares(power: Floats) -> Floats:
+    """Half of the knots go where the power is, but hardly two to one frequency."""
+    shares = 1 + gaussian_filter1d(power / power.mean(), 1.0)
+    return np.minimum(shares, max(len(power) ** 0.72 / 3, 2))

@@ -1,0 +1,1 @@
+"""Chooses a space by comparing fits."""

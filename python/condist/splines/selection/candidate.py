@@ -1,0 +1,27 @@
+"""A space that is still a description, so that it can be varied."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from condist.splines.likelihoods.base import Context, Fit, Likelihood, Strength
+from condist.splines.space.layout import Layout
+from condist.terms import Terms
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Terms, and for some variables how many times the usual number of automatic knots."""
+
+    terms: Terms
+    detail: dict[int, float] = field(default_factory=dict)
+
+    def layout(self, likelihood: Likelihood[Any]) -> Layout:
+        labels = [each.label for each in likelihood.variables if each.position is not None]
+        axis = len(labels) if likelihood.role else None
+        return Layout.find(likelihood.completed(self.terms), labels, likelihood.role, axis)
+
+    def fit(self, likelihood: Likelihood[Context], penalty: Strength) -> Fit[Context]:
+        space = self.layout(likelihood).build(
+            likelihood.variables, likelihood.size, self.detail, likelihood.runner.threads
+        )
+        return replace(likelihood.fit(space, penalty), terms=self.terms)

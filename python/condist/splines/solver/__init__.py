@@ -1,0 +1,1 @@
+"""Maximises a concave log-likelihood, and chooses its penalty."""

@@ -1,0 +1,158 @@
+"""Newton's method for any concave log-likelihood, with or without a penalty."""
+
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from condist._typing import Floats
+from condist.splines.solver.ascent import Ascent, Evaluate, Reached, is_finite
+from condist.splines.solver.smoothing import Penalty, Smoother, newton_step
+from condist.splines.space.tensor import Derivatives
+
+_MAX_ITERATIONS = 200
+#: After this many, the smoothing parameters are held.
+_SMOOTHING_ITERATIONS = 60
+#: The information is computed anew once only this share of its promise is left.
+_ENOUGH = 0.03
+#: A climb that leaves under this share has come near enough to a maximum to revise the smoothing.
+_NEAR = 0.1
+#: The smoothing is final once it moves the fit by this share of the spread of its chi-square.
+_SETTLED = 0.03
+#: A penalised fit ends within about 0.01 standard errors of its maximum.
+_LAST_DECREMENT = 1e-4
+#: An unpenalised fit ends with a step that moves the function by less than this.
+_LAST_STEP = 1e-7
+#: Directions with this share of the largest information are taken to have none.
+_RANK_TOLERANCE = 1e-13
+#: A direction that keeps only this share of its first information is running off to infinity.
+_COLLAPSE = 1e-12
+
+
+class NoMaximumError(ValueError):
+    """The likelihood has no maximum in the space, so there is no fit with ``penalty=0``."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A concave log-likelihood of some coefficients."""
+
+    evaluate: Evaluate
+    start: Floats
+    #: The number of observations.
+    size: float
+    #: Whether the value is minus half a deviance, to be divided by an unknown dispersion.
+    has_dispersion: bool = False
+    #: What the standard errors rest on, if not the observed information.
+    expected_information: Floats | None = None
+    #: The derivatives at the start, if they are already known.
+    at_start: Derivatives | None = None
+    #: Whether the information is the same everywhere.
+    is_quadratic: bool = False
+
+
+class Solution(NamedTuple):
+    coefficients: Floats
+    #: The inverse of the penalised information.
+    covariance: Floats
+    #: Each coefficient's share of the effective degrees of freedom.
+    freedom: Floats
+    value: float
+
+
+def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> Solution:
+    """Maximise under a penalty of this ``strength``, or of one chosen from the data if None."""
+    coefficients = objective.start
+    at = objective.at_start or objective.evaluate(coefficients, True)
+    if not is_finite(at):
+        raise ValueError("The log-likelihood overflows on these data. Rescale them, or the offset.")
+    if not len(coefficients):
+        return Solution(coefficients, at.information, coefficients, at.value)
+    if strength == 0:
+        return _maximise_unpenalised(objective, penalty, at)
+
+    smoother = Smoother(penalty, at.information, objective.size, objective.has_dispersion, strength)
+    is_near = objective.is_quadratic
+    for iteration in range(_MAX_ITERATIONS):
+        # Smoothing is chosen on the quadratic approximation, which holds only near a maximum.
+        is_free = strength is None and iteration < _SMOOTHING_ITERATIONS
+        trial = smoother.improve(at, coefficients, is_free and is_near)
+        promise, exact = trial.step.decrement, _LAST_DECREMENT * trial.dispersion
+        is_last = promise < _SETTLED * np.sqrt(2 * len(coefficients)) * trial.dispersion
+        is_last &= (is_near and not smoother.is_travelling) or not is_free
+        ascent = Ascent(objective.evaluate, objective.size, trial.diagonal)
+        enough = exact if is_last else _ENOUGH * promise
+        reached = ascent.climb(coefficients, at, trial.step.solve, enough)
+        if (is_last and reached.remaining < exact) or reached.coefficients is coefficients:
+            coefficients, at = reached.coefficients, at._replace(value=reached.at.value)
+            break
+        is_near = reached.remaining < max(_NEAR * promise, trial.dispersion)
+        coefficients, at = _complete(objective, ascent, reached, at)
+    else:
+        warnings.warn(
+            "The fit stopped short of its maximum, because the data all but force an infinite "
+            "density or hazard. A number as the penalty gives a smoother fit.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    at = _expected(objective, at)
+    return _solution(at, coefficients, newton_step(at, coefficients, trial.diagonal).covariance())
+
+
+def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivatives) -> Solution:
+    """A small gradient does not show that a maximum exists, so this waits for small steps."""
+    basis = _identified_basis(at.information, penalty.roughness)
+    coefficients, unit = objective.start, np.sqrt(at.information.diagonal().max())
+    ascent = Ascent(objective.evaluate, objective.size, np.zeros(len(coefficients)))
+    for _ in range(_MAX_ITERATIONS):
+        values, vectors = np.linalg.eigh(basis.T @ at.information @ basis)
+        if values.min(initial=1) < _COLLAPSE:
+            break
+        root = basis @ vectors / np.sqrt(values)
+        inverse, whitened = root @ root.T, at.gradient @ root
+        promise = float(whitened @ whitened)
+        if np.linalg.norm(whitened / np.sqrt(values)) <= _LAST_STEP * unit:
+            at = _expected(objective, at._replace(value=at.value + promise / 2))
+            covariance = basis @ np.linalg.solve(basis.T @ at.information @ basis, basis.T)
+            return _solution(at, coefficients + root @ whitened, covariance)
+        reached = ascent.climb(coefficients, at, inverse.dot, _ENOUGH * promise)
+        if reached.coefficients is coefficients:
+            break
+        coefficients, at = _complete(objective, ascent, reached, at)
+    raise NoMaximumError(
+        "The maximum likelihood estimate does not exist in this space: the likelihood keeps rising "
+        "as the function diverges. That happens under separation of the classes, or where a knot "
+        "interval or tensor cell has no events, counts or observations. Use penalty='auto', or "
+        "fewer knots and interactions."
+    )
+
+
+def _identified_basis(information: Floats, roughness: Floats) -> Floats:
+    """Directions of unit information. Of all that the data cannot tell apart, the smoothest."""
+    values, vectors = np.linalg.eigh(information)
+    is_seen = values > _RANK_TOLERANCE * values[-1]
+    basis, unseen = vectors[:, is_seen] / np.sqrt(values[is_seen]), vectors[:, ~is_seen]
+    if unseen.size:
+        root = np.sqrt(np.minimum(roughness, 1e8))[:, None]
+        basis -= unseen @ np.linalg.lstsq(root * unseen, root * basis)[0]
+    return basis
+
+
+def _complete(
+    objective: Objective, ascent: Ascent, reached: Reached, before: Derivatives
+) -> tuple[Floats, Derivatives]:
+    """A new point, and the derivatives there with the information."""
+    if objective.is_quadratic:
+        return reached.coefficients, reached.at._replace(information=before.information)
+    return ascent.complete(reached)
+
+
+def _expected(objective: Objective, at: Derivatives) -> Derivatives:
+    expected = objective.expected_information
+    return at if expected is None else at._replace(information=expected)
+
+
+def _solution(at: Derivatives, coefficients: Floats, covariance: Floats) -> Solution:
+    return Solution(coefficients, covariance, (covariance * at.information).sum(axis=1), at.value)

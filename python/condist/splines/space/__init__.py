@@ -1,0 +1,1 @@
+"""Spaces of functions: margins, their tensor products, and fitted members of them."""

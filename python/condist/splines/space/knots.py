@@ -1,0 +1,111 @@
+"""Places knots by the data."""
+
+import numpy as np
+
+from condist._typing import Floats
+from condist.data.outliers import WILD_SHARE, inner_range
+
+#: A cell of a density may be this many times wider than its neighbour.
+_MESH_RATIO = 8.0
+#: The outermost cell of a density holds at least this many observations.
+_TAIL_COUNT = 5
+#: A covariate's cell that is this many times wider than the median one holds a wild value.
+WIDEST = 100
+
+
+class OrderStatistics:
+    """The sorted values of one variable. A weight counts as that many copies."""
+
+    def __init__(self, values: Floats, weights: Floats | None = None) -> None:
+        self.cumulative: Floats | None = None
+        if weights is None:
+            self.values = np.sort(values)
+        else:
+            order = np.argsort(values)
+            self.values, self.cumulative = values[order], np.cumsum(weights[order])
+        self.size = float(len(values) if self.cumulative is None else self.cumulative[-1])
+
+    def at_ranks(self, ranks: Floats) -> Floats:
+        """The values with ``ranks`` of the weight below them, halfway across any gap."""
+        # The slack keeps rounding from deciding on which side of a gap a rank falls.
+        sides = np.add.outer([-1e-12 * self.size, 1e-12 * self.size], ranks)
+        rows = sides.astype(int) if self.cumulative is None else self.cumulative.searchsorted(sides)
+        lower, upper = self.values.take(rows, mode="clip")
+        return lower / 2 + upper / 2
+
+    def below(self, points: Floats) -> Floats:
+        """The weight of the values below each point."""
+        counts = self.values.searchsorted(points)
+        if self.cumulative is None:
+            return counts.astype(float)
+        return np.where(counts > 0, self.cumulative[counts - 1], 0.0)
+
+    def distinct(self) -> Floats:
+        """The values without repeats."""
+        return self.values[np.append(True, self.values[1:] != self.values[:-1])]
+
+    def count_distinct(self, most: int) -> int:
+        """How many distinct values there are, counting no further than ``most``."""
+        count, row = 0, 0
+        while count < most and row < len(self.values):
+            count, row = count + 1, int(self.values.searchsorted(self.values[row], side="right"))
+        return count
+
+
+def quantile_breaks(
+    sample: OrderStatistics, count: int, ends: tuple[float, float], degree: int
+) -> Floats:
+    """The ends, and up to ``count`` knots between them that share the data evenly."""
+    count = max(0, sample.count_distinct(count + degree + 1) - degree - 1)
+    knots = sample.at_ranks(np.arange(1, count + 1, dtype=float) * (sample.size / (count + 1)))
+    breaks = separated(knots, ends)
+    if len(breaks) < count + 2:
+        # Ties made knots coincide, or some fell outside, so share the distinct values instead.
+        values = sample.distinct()
+        values = values[(ends[0] <= values) & (values <= ends[1])]
+        count = max(0, min(count, len(values) - degree - 1))
+        ranks = np.arange(1, count + 1, dtype=float) * (len(values) / (count + 1))
+        breaks = separated(OrderStatistics(values).at_ranks(ranks) if count else ranks, ends)
+    return breaks
+
+
+def separated(knots: Floats, ends: tuple[float, float]) -> Floats:
+    """The ends and the sorted knots between them, without those that only rounding sets apart."""
+    knots = knots[(ends[0] < knots) & (knots < ends[1])]
+    gaps = np.diff(np.concatenate([[ends[0]], knots, [ends[1]]]) / 2)
+    least = np.maximum(1e-14 * np.abs(knots), 1e-60 * gaps.sum())
+    is_apart = (gaps[:-1] > least) & (ends[1] / 2 - knots / 2 > least)
+    return np.concatenate([[ends[0]], knots[is_apart], [ends[1]]])
+
+
+def fence_outliers(breaks: Floats, sample: OrderStatistics) -> Floats:
+    """Add a knot where the data end before a few wild values, whose cell would be flat."""
+    widths = np.diff(breaks / 2)
+    if widths.max() <= WIDEST * np.median(widths):
+        return breaks
+    weights = np.ones(len(sample.values))
+    if sample.cumulative is not None:
+        weights = np.diff(sample.cumulative, prepend=0)
+    inner = inner_range(sample.values, weights, max(1, WILD_SHARE * sample.size))
+    if inner[1] / 2 - inner[0] / 2 > widths.sum() / _MESH_RATIO:
+        return breaks
+    return separated(np.union1d(breaks, inner), (breaks[0], breaks[-1]))
+
+
+def follow_tails(breaks: Floats, sample: OrderStatistics, most: int) -> Floats:
+    """Add up to ``most`` knots in the tails and gaps of a density, where quantiles leave none."""
+    ranks = sample.size / (len(breaks) - 1) / 4.0 ** np.arange(1, 1 + most // 4)
+    ranks = ranks[ranks >= _TAIL_COUNT]
+    low, high = sample.at_ranks(ranks), sample.at_ranks(sample.size - ranks)
+    knots = np.concatenate([low[low < breaks[1]], breaks[1:-1], high[high > breaks[-2]]])
+    limit, breaks = len(breaks) + most, separated(np.sort(knots), (breaks[0], breaks[-1]))
+    while 2 < len(breaks) < limit:
+        widths = np.diff(breaks)
+        growth = np.log(widths[1:] / widths[:-1]).round(9)
+        worst = int(np.abs(growth).argmax())
+        if abs(growth[worst]) <= np.log(_MESH_RATIO):
+            break
+        # The geometric mean of the two widths halves the log of their ratio.
+        step = np.sqrt(widths[worst]) * np.sqrt(widths[worst + 1]) * np.sign(growth[worst])
+        breaks = np.sort(np.append(breaks, breaks[worst + 1] + step))
+    return breaks

@@ -1,0 +1,176 @@
+"""The marginal space of one variable, in the two bases that a fit needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import helmert
+
+from condist import _core
+from condist._typing import Floats, Integers
+from condist.splines.space import bases
+from condist.storage import Record
+
+#: The part of a margin that its penalty does not leave free. The others go by their degree.
+ROUGH = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Margin(Record, kind="margin"):
+    """A space of functions of one variable.
+
+    Rust works in a *local* basis, where few functions are non-zero at a point. The solver works in
+    a *spectral* basis: the constant, then low powers, then ever rougher waves. It is orthonormal if
+    each cell has equal mass, and its roughness penalty is diagonal.
+    """
+
+    label: str
+    #: Its position in the matrix of covariates. None for the response, the time or the class.
+    column: int | None
+    kind: str
+    breaks: Floats
+    #: For each cell, the two unbounded ones included, its first local function and its pieces.
+    first: Integers
+    table: Floats
+    #: The spectral functions, as columns of local coefficients.
+    spectral: Floats
+    #: For each spectral function after the constant, its penalty and its part.
+    roughness: Floats
+    parts: Integers
+    period: float | None = None
+    #: The values of a factor, and what to call them.
+    levels: Floats | None = None
+    level_names: tuple[str, ...] = ()
+
+    @classmethod
+    def from_pieces(
+        cls,
+        label: str,
+        column: int | None,
+        kind: str,
+        breaks: Floats,
+        table: Floats,
+        *,
+        free_degree: int = 1,
+        tail_degree: int = 0,
+        period: float | None = None,
+        widest: float = np.inf,
+    ) -> Self:
+        """Powers up to ``free_degree`` are not rough, and up to ``tail_degree`` extrapolate.
+
+        In the penalty, no cell counts as wider than ``widest`` times the median one.
+        """
+        first = np.arange(len(table)) * (kind == "spline")
+        spectrum = _spectrum(breaks, first, table, min(free_degree, table.shape[1] - 1), widest)
+        first, table = first[[0, *range(len(first)), -1]], bases.with_tails(table, tail_degree)
+        return cls(label, column, kind, breaks, first, table, *spectrum, period)
+
+    @classmethod
+    def from_levels(
+        cls, label: str, column: int | None, levels: Floats, names: tuple[str, ...]
+    ) -> Self:
+        """A factor: step functions of the position among ``levels``, with orthogonal contrasts."""
+        count = len(levels)
+        first = np.clip(np.arange(-1, count + 1), 0, count - 1)
+        spectral = np.sqrt(count) * helmert(count, full=True).T
+        # One contrast is a slope. More are shrunk together, which treats all levels alike.
+        parts = np.full(count - 1, 1 if count == 2 else ROUGH)
+        breaks, table = np.arange(-0.5, count, dtype=float), np.ones((count + 2, 1, 1))
+        spectrum = spectral, np.ones(count - 1), parts
+        return cls(label, column, "factor", breaks, first, table, *spectrum, None, levels, names)
+
+    @classmethod
+    def constant(cls, label: str, column: int | None) -> Self:
+        """The space of a variable that took only one value."""
+        return cls.from_pieces(label, column, "constant", np.array([0.0, 1.0]), np.ones((1, 1, 1)))
+
+    @property
+    def dimension(self) -> int:
+        return len(self.spectral)
+
+    @cached_property
+    def pieces(self) -> _core.Pieces:
+        return _core.Pieces(np.array(self.breaks), self.first.tolist(), np.array(self.table))
+
+    def coordinates(self, values: Floats) -> Floats:
+        """Values of the variable, on the scale of the breaks."""
+        if self.period is not None:
+            return values % self.period
+        if self.levels is None:
+            return values
+        positions = np.minimum(self.levels.searchsorted(values), len(self.levels) - 1)
+        if (unseen := self.levels[positions] != values).any():
+            raise ValueError(
+                f"The factor {self.label!r} has the level {values[unseen][0]:g}, not seen at fit."
+            )
+        return positions.astype(float)
+
+    def project(self, cell_values: Floats) -> Floats:
+        """The spectral coefficients of the function nearest to a step function."""
+        means = bases.power_products(self.table.shape[1])[0] @ self.table[1:-1]
+        return _assemble_vector(self.first[1:-1], cell_values[:, None] * means) @ self.spectral
+
+
+def _spectrum(
+    breaks: Floats, first: Integers, table: Floats, free_degree: int, widest: float
+) -> tuple[Floats, Floats, Integers]:
+    """The spectral basis, with the penalty and the part of each function after the constant."""
+    products = bases.power_products(table.shape[1])
+    gram = _assemble_matrix(first, table.mT @ products @ table)
+    whitening = np.linalg.inv(np.linalg.cholesky(gram))
+
+    radii = np.diff(breaks / 2) / (breaks[-1] / 2 - breaks[0] / 2)
+    centres = (breaks[:-1] / 2 - breaks[len(breaks) // 2] / 2) / (breaks[-1] / 2 - breaks[0] / 2)
+    centres, power = 2 * centres + radii, np.zeros(table.shape[:2])
+    power[:, 0], moments = 1, []
+    for _ in range(free_degree + 1):
+        moments.append(_assemble_vector(first, ((power @ products)[:, None] @ table)[:, 0]))
+        power = centres[:, None] * power + radii[:, None] * np.roll(power, 1, axis=1)
+    rotation, triangle = np.linalg.qr(whitening @ np.transpose(moments), mode="complete")
+    spectral = whitening.T @ rotation
+    spectral[:, : free_degree + 1] *= np.sign(triangle.diagonal())
+
+    rough, roughness = spectral[:, free_degree + 1 :], np.zeros(0)
+    if rough.size:
+        penalty = _penalty(radii, first, table, free_degree + 1, widest)
+        roughness, rotation = np.linalg.eigh(rough.T @ penalty @ rough)
+        rough[:] = rough @ rotation
+        roughness = np.maximum(roughness, 1e-10 * roughness[-1])
+        roughness /= roughness[0]
+    parts = np.append(np.arange(1, free_degree + 1), np.full(len(roughness), ROUGH))
+    return spectral, np.append(np.ones(free_degree), roughness), parts
+
+
+def _penalty(radii: Floats, first: Integers, table: Floats, times: int, widest: float) -> Floats:
+    """The integral of the squared derivative of order ``times``, or its squared jumps.
+
+    The integral counts wide cells more than the plain one does, so that one smoothing parameter
+    serves both the crowded and the sparse stretches of a skewed variable.
+    """
+    order = table.shape[1]
+    counted = np.minimum(radii, max(widest * np.median(radii), radii.min()))
+    stiffness = (counted / counted.max()) ** (0.5 - times)
+    if times < order:
+        derived = bases.derivative(order, times) @ table
+        cells = derived.mT @ bases.power_products(order) @ derived
+        return _assemble_matrix(first, stiffness[:, None, None] * cells)
+    widths = np.minimum(radii[:-1], radii[1:])
+    jumps = np.zeros((len(widths), table.shape[2] + 1))
+    jumps[:, 1:] += table[1:, -1] * ((widths / radii[1:]) ** (order - 1))[:, None]
+    jumps[:, :-1] -= table[:-1, -1] * ((widths / radii[:-1]) ** (order - 1))[:, None]
+    jumps *= np.sqrt(np.minimum(stiffness[:-1], stiffness[1:]))[:, None]
+    return _assemble_matrix(first[:-1], jumps[:, :, None] * jumps[:, None])
+
+
+def _assemble_vector(first: Integers, cells: Floats) -> Floats:
+    """The mean over cells of vectors that each start at ``first``."""
+    places = np.add.outer(first, np.arange(cells.shape[1]))
+    return np.bincount(places.ravel(), cells.ravel()) / len(cells)
+
+
+def _assemble_matrix(first: Integers, cells: Floats) -> Floats:
+    """The mean over cells of square blocks that each start at ``first`` on the diagonal."""
+    places, size = np.add.outer(first, np.arange(cells.shape[1])), first[-1] + cells.shape[1]
+    flat = places[:, :, None] * size + places[:, None]
+    return np.bincount(flat.ravel(), cells.ravel()).reshape(size, size) / len(cells)

@@ -1,0 +1,44 @@
+"""The variables that terms may name, with their training values."""
+
+from dataclasses import dataclass
+
+from condist._typing import Floats
+from condist.data import Dataset
+from condist.splines.space.knots import OrderStatistics
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column of X, or the response, the time or the class."""
+
+    label: str
+    values: Floats
+    weights: Floats | None = None
+    #: The categories that the values number, if they do.
+    categories: tuple[str, ...] | None = None
+    #: Its position in the matrix of covariates, if it is a column.
+    position: int | None = None
+    #: "covariate", or what the likelihood integrates over it: a "density" or a "hazard".
+    use: str = "covariate"
+    #: An interval that the margin must cover, if the values' own range is not enough.
+    span: tuple[float, float] | None = None
+    #: How many times the usual number of automatic knots it takes.
+    detail: float = 1.0
+    #: Whether the weights put knots where the function bends, so that narrow cells may bend more.
+    marks_peaks: bool = False
+
+    @property
+    def sample(self) -> OrderStatistics:
+        # No cached_property: before Python 3.12, its lock lets only one thread sort at a time.
+        if "sorted" not in vars(self):
+            vars(self)["sorted"] = OrderStatistics(self.values, self.weights)
+        return vars(self)["sorted"]
+
+
+def covariates(data: Dataset) -> list[Variable]:
+    """A variable for each column."""
+    named = zip(data.schema.labels, data.matrix.T, data.schema.levels, strict=True)
+    return [
+        Variable(label, values, data.weights, levels, j)
+        for j, (label, values, levels) in enumerate(named)
+    ]
