@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from condist import SplineConditionalDensity, SplineHazard, SplineRegressor, survival_target
-from condist.terms import RESPONSE, TIME, Terms, Variable, spline
+from condist.terms import RESPONSE, TIME, Name, Terms, spline
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.integrate import fixed_quad
@@ -49,7 +49,7 @@ def log_density(function: Function, u: Floats) -> Floats:
     return function(u) - np.log(fixed_quad(heights, 0, 1, n=40)[0])
 
 
-def space(order: int, cells: int, last: Variable) -> Terms:
+def space(order: int, cells: int, last: Name) -> Terms:
     knots = np.arange(1, cells) / cells
     first, second, third = (spline(v, 1, knots, (0, 1)) for v in (0, 1, last))
     return (first + second + third) ** order

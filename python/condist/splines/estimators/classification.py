@@ -17,7 +17,7 @@ from condist.splines.likelihoods.families import Binomial
 from condist.splines.likelihoods.regression import Regression
 from condist.splines.space.function import Estimate, FittedFunction
 from condist.splines.space.tensor import Term
-from condist.storage.records import State
+from condist.storage.migrations import State
 
 
 class SplineClassifier(ClassifierMixin, SplineModel[NDArray[Any]], kind="spline_classifier"):

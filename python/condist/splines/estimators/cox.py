@@ -13,7 +13,7 @@ from condist.splines.likelihoods.base import Fit
 from condist.splines.likelihoods.cox import LARGEST_LOG, Baseline, Cox
 from condist.splines.likelihoods.risk_sets import RiskSets
 from condist.splines.space.function import Estimate
-from condist.storage.records import State
+from condist.storage.migrations import State
 from condist.terms import Terms
 
 

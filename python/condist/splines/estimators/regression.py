@@ -14,7 +14,7 @@ from condist.splines.estimators.base import SplineModel
 from condist.splines.likelihoods.base import Fit
 from condist.splines.likelihoods.families import FAMILIES
 from condist.splines.likelihoods.regression import Noise, Regression
-from condist.storage.records import State
+from condist.storage.migrations import State
 from condist.terms import Terms
 
 
