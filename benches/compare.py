@@ -26,8 +26,8 @@ from condist import (
     MonotoneIndexRegressor,
     criterion,
 )
-from condist.index.losses import Criterion, SquaredError
-from condist.index.rows import TrainingRows
+from condist.index.search.losses import Criterion, SquaredError
+from condist.index.search.rows import TrainingRows
 from index_designs import HARD_SHAPES, paper
 from isodistrreg import IDR
 from scipy.optimize import isotonic_regression

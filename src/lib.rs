@@ -3,10 +3,10 @@
 //! The crate builds, tests and benches without Python; the `python` feature adds the bindings.
 
 pub mod error;
-pub mod forest;
 pub mod isotonic;
 pub mod parallel;
 pub mod spline;
+pub mod trees;
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from condist.index.grid import direction_of
+from condist.index.search.grid import direction_of
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import special, stats

@@ -11,16 +11,16 @@ if TYPE_CHECKING:
     from condist._pipelines import predict_interval as predict_interval
     from condist.data.survival import survival_target as survival_target
     from condist.distributions import Distributions as Distributions
-    from condist.index.bands import confidence_bands as confidence_bands
-    from condist.index.distributional import (
+    from condist.index.estimators.distributional import (
         DistributionalIndexRegressor as DistributionalIndexRegressor,
     )
-    from condist.index.isotonic import (
+    from condist.index.estimators.isotonic import (
         IsotonicDistributionalRegressor as IsotonicDistributionalRegressor,
     )
-    from condist.index.learned import LearnedIndexRegressor as LearnedIndexRegressor
-    from condist.index.losses import criterion as criterion
-    from condist.index.monotone import MonotoneIndexRegressor as MonotoneIndexRegressor
+    from condist.index.estimators.learned import LearnedIndexRegressor as LearnedIndexRegressor
+    from condist.index.estimators.monotone import MonotoneIndexRegressor as MonotoneIndexRegressor
+    from condist.index.inference.bands import confidence_bands as confidence_bands
+    from condist.index.search.losses import criterion as criterion
     from condist.splines.estimators.classification import SplineClassifier as SplineClassifier
     from condist.splines.estimators.conditional_density import (
         SplineConditionalDensity as SplineConditionalDensity,
@@ -37,11 +37,12 @@ if TYPE_CHECKING:
 _HOMES = {
     "Atoms": "weighting",
     "Distributions": "distributions",
-    "DistributionalIndexRegressor": "index.distributional",
-    "IsotonicDistributionalRegressor": "index.isotonic",
-    "LearnedIndexRegressor": "index.learned",
-    "MonotoneIndexRegressor": "index.monotone",
-    "confidence_bands": "index.bands",
+    "DistributionalIndexRegressor": "index.estimators.distributional",
+    "IsotonicDistributionalRegressor": "index.estimators.isotonic",
+    "LearnedIndexRegressor": "index.estimators.learned",
+    "MonotoneIndexRegressor": "index.estimators.monotone",
+    "confidence_bands": "index.inference.bands",
+    "criterion": "index.search.losses",
     "NoMaximumError": "splines.solver.newton",
     "SplineClassifier": "splines.estimators.classification",
     "SplineConditionalDensity": "splines.estimators.conditional_density",
@@ -50,7 +51,6 @@ _HOMES = {
     "SplineHazard": "splines.estimators.hazard",
     "SplineRegressor": "splines.estimators.regression",
     "SplineSpectrum": "splines.estimators.spectrum",
-    "criterion": "index.losses",
     "predict_distribution": "_pipelines",
     "predict_interval": "_pipelines",
     "survival_target": "data.survival",

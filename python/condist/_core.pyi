@@ -95,11 +95,26 @@ class SplineDesign:
         self, risks: Floats, remaining: Floats, restarts: NDArray[np.bool_]
     ) -> Floats: ...
 
-def add_trees(
-    roots: Rows,
-    children: Rows,
-    columns: Rows,
-    values: Floats,
-    features: NDArray[np.float32],
-    out: Floats,
-) -> None: ...
+class Forest:
+    def __init__(self, roots: Rows, children: Rows, columns: Rows, values: Floats) -> None: ...
+    def add(
+        self, features: NDArray[np.float32], table: NDArray[np.float32] | None, out: Floats
+    ) -> None: ...
+
+class Booster:
+    def __init__(
+        self,
+        features: NDArray[np.float32],
+        target: Floats,
+        weights: Floats,
+        is_held_out: NDArray[np.bool_],
+        rate: float,
+        leaves: int,
+        ridge: float,
+        row_share: float,
+        column_share: float,
+        jitter: float,
+        seed: int,
+    ) -> None: ...
+    def grow(self, trees: int) -> Floats: ...
+    def trees(self) -> tuple[Rows, Rows, Rows, Floats]: ...

@@ -1,8 +1,8 @@
 //! The `condist._core` extension module: the only code that knows of Python.
 
-mod forest;
 mod isotonic;
 mod spline;
+mod trees;
 
 use std::sync::OnceLock;
 
@@ -40,7 +40,7 @@ fn run<T: Send>(
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(forest::add_trees, module)?)?;
+    trees::register(module)?;
     isotonic::register(module)?;
     spline::register(module)?;
     Ok(())

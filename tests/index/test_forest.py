@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from condist.index.learners.forest import Forest
+from condist import _core
+from condist.trees.forest import Forest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.tree import ExtraTreeRegressor
 
 RNG = np.random.default_rng(0)
@@ -17,9 +18,10 @@ Y = 5 + np.sin(X[:, 0]) * X[:, 1] + RNG.normal(size=len(X))
 @pytest.mark.parametrize("y", [Y, np.full(len(Y), 2.0)], ids=["deep", "one leaf"])
 def test_a_forest_is_the_sum_of_its_models(y):
     tree = ExtraTreeRegressor(random_state=0).fit(X[:900], y[:900])
-    boosting = HistGradientBoostingRegressor(max_iter=9).fit(X[:900], y[:900])
-    forest = Forest.joined([Forest.of_boosting(boosting), Forest.of_tree(tree)])
-    assert_allclose(forest.predict(X), tree.predict(X) + boosting.predict(X), rtol=1e-12)
+    stump = ExtraTreeRegressor(max_depth=1, random_state=0).fit(X, y)
+    forest = Forest.joined([Forest.of_tree(stump).scaled(3), Forest.of_tree(tree)])
+    assert_allclose(forest.predict(X), tree.predict(X) + 3 * stump.predict(X), rtol=1e-12)
+    assert_allclose(forest.first(1).predict(X), 3 * stump.predict(X), rtol=1e-12)
     assert forest.predict(X[:0]).shape == (0,)
 
 
@@ -28,3 +30,15 @@ def test_damaged_trees_are_refused():
     for change in {"children": forest.children[::-1].copy()}, {"columns": forest.columns + 3}:
         with pytest.raises(ValueError, match="do not fit"):
             replace(forest, **change).predict(X)
+
+
+def test_boosting_on_few_values_is_scikit_learns():
+    cells, weights, is_held = X.round(1), RNG.uniform(0.5, 2, len(X)), np.arange(len(X)) >= 4000
+    booster = _core.Booster(cells.ravel(), Y, weights, is_held, 0.3, 6, 0, 1, 1, 0, 0)
+    errors = booster.grow(20)
+    options = {"max_leaf_nodes": 6, "max_depth": None, "init": "zero", "learning_rate": 0.3}
+    peer = GradientBoostingRegressor(n_estimators=20, **options)
+    peer.fit(cells[:4000], Y[:4000], weights[:4000])
+    ours = Forest(*booster.trees()).predict(cells)
+    assert_allclose(ours[:4000], peer.predict(cells[:4000]), rtol=1e-9)
+    assert errors[-1] == pytest.approx((weights * (Y - ours) ** 2)[is_held].sum())

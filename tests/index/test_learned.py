@@ -3,8 +3,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from condist import IsotonicDistributionalRegressor, LearnedIndexRegressor, SplineRegressor, metrics
-from condist.index.learners import blend, kernel, trees
-from condist.index.learners.folds import Workers
+from condist._workers import Workers
+from condist.index.learners import blend, ensembles, kernel
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
@@ -88,7 +88,7 @@ def test_groups_are_held_out_together():
 def test_the_path_of_large_tables_gives_the_same_bits_on_any_threads(monkeypatch):
     monkeypatch.setattr(blend, "_BOOSTING_ROWS", 100)
     monkeypatch.setattr(blend, "_CHUNK", 300)
-    monkeypatch.setattr(trees, "_ROWS_FOR_A_TREE", 20)
+    monkeypatch.setattr(ensembles, "_ROWS_FOR_A_TREE", 20)
     monkeypatch.setattr(kernel, "_MOST_ROWS", 50)
     one, three = (LearnedIndexRegressor(n_jobs=n).fit(X[TRAIN], Y[TRAIN]) for n in (1, 3))
     index = one.predict_index(X)
@@ -102,7 +102,7 @@ def test_the_kernel_learner_agrees_with_scikit_learns_gaussian_process():
     x = np.random.default_rng(0).normal(size=(150, 2))
     y = np.sin(2 * x[:, 0]) + 0.5 * x[:, 1] + np.random.default_rng(1).normal(0, 0.2, 150)
     folds, rng = np.arange(150) % 3, np.random.default_rng(0)
-    _, held_out = kernel.KernelRegressions.cross_fit(x, y, np.ones(150), folds, rng, Workers(1))
+    _, held_out = kernel.cross_fit_kernels(x, y, np.ones(150), folds, rng, Workers(1))
     prior = ConstantKernel() * Matern([1.0, 1.0], nu=1.5) + WhiteKernel()
     peer = GaussianProcessRegressor(prior).fit(x, y)
     factors, noise = kernel.tune(x, y, np.ones(150))
@@ -114,7 +114,7 @@ def test_the_kernel_learner_agrees_with_scikit_learns_gaussian_process():
 
 
 def test_a_given_estimator_is_cross_fitted_as_defined():
-    weights, cv = np.linspace(0.5, 2, 400), KFold(4)
+    weights, cv = np.linspace(0.4, 1.6, 400), KFold(4)
     learner = make_pipeline(StandardScaler(), Ridge())
     model = LearnedIndexRegressor(learner, cv).fit(X[TRAIN], Y[TRAIN], weights)
     options = {"ridge__sample_weight": weights}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from condist._typing import Floats, Integers
 
 #: What numbers stand for. A column holds one kind, and the same at fit and at prediction.
-Kind: TypeAlias = Literal["numbers", "durations", "dates", "dates with a time zone"]
+Kind: TypeAlias = Literal["unused", "numbers", "durations", "dates", "dates with a time zone"]
 
 TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 #: What programs write for a missing value. "None" is not among them, since it is a usual category.

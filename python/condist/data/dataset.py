@@ -49,11 +49,12 @@ class Dataset:
         offset: ArrayLike | None = None,
         read_target: Reader = as_vector,
         allow_vector: bool = False,
+        is_read: bool = True,
     ) -> Self:
         check_aligned(
             {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "offset": offset}
         )
-        schema, matrix = Schema.learn(X, allow_vector=allow_vector)
+        schema, matrix = Schema.learn(X, allow_vector=allow_vector) if is_read else Schema.unread(X)
         weights, rows = as_weights(sample_weight, length := len(matrix)), None
         if weights is not None and not weights.all():
             rows = np.flatnonzero(weights)
@@ -66,7 +67,7 @@ class Dataset:
                 raise ValueError(f"{name} has shape {array.shape}, but X has {length} rows.")
             return read(array if rows is None else array[rows], titled(name, values))
 
-        is_frequency, unit = weights is not None and are_counts(weights), 1.0
+        is_frequency, unit = weights is None or are_counts(weights), 1.0
         if weights is not None and not is_frequency:
             relative = np.maximum(weights / weights.max(), 1e-150)
             unit, weights = weights.max() * relative.mean(), relative / relative.mean()

@@ -46,8 +46,17 @@ class Schema(Record, kind="schema"):
         matrix, kinds = _convert(columns, levels)
         return cls(columns.names, levels, kinds), matrix
 
+    @classmethod
+    def unread(cls, X: Table) -> tuple[Self, Floats]:
+        """For a table that another library reads: only its shape and names are learned."""
+        names = tuple(X.columns) if hasattr(X, "columns") else None
+        rows, width = X.shape if hasattr(X, "shape") else np.shape(X)
+        return cls(names, (None,) * width, ("unused",) * width), np.zeros((rows, 1))
+
     def read(self, X: Table, *, allow_vector: bool = False, owner: str = "the model") -> Floats:
         """A new table as a matrix. Named columns are found by name, and others are ignored."""
+        if "unused" in self.kinds:
+            return self.unread(X)[1]
         columns = take_apart(X, allow_vector, wanted=self.names)
         if len(columns) != len(self.levels):
             raise ValueError(

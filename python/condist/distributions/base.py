@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._storage import Stored
 from condist._typing import Floats, Integers, Seed
 from condist.data import as_floats, as_generator, as_levels
 from condist.distributions.weighted_crps import weighted_crps
+from condist.storage import Record
 from condist.weighting import Weighting, is_named, resolve
 
 #: How many values a slab of a table holds, which bounds the temporary arrays.
 _SLAB = 1 << 20
 
 
-class Distributions(Stored, ABC):
+class Distributions(Record, ABC):
     """An immutable batch of n predicted distributions, one for each row of X.
 
     Arguments of `cdf`, `ccdf`, `icdf`, `crps` and `pit` broadcast against shape ``(n,)``, so a

@@ -13,39 +13,39 @@ from condist.weighting import Weighting, scale_of
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class StepDistributions(Distributions):
+class StepDistributions(Distributions, kind="step_forecast"):
     """Discrete distributions on the training responses.
 
     Each row mixes the fit at one position with a share of the fit at the next.
     """
 
-    _fit: IsotonicFit
-    _positions: Rows
-    _shares: Floats
+    fit: IsotonicFit
+    positions: Rows
+    shares: Floats
 
     def __len__(self) -> int:
-        return len(self._positions)
+        return len(self.positions)
 
     @property
     def thresholds(self) -> Floats:
         """The distinct training responses, at which the distribution functions may jump."""
-        return self._fit.thresholds.copy()
+        return self.fit.thresholds.copy()
 
     def pmf(self, y: ArrayLike) -> Floats:
         """P(Y = y)."""
         return self._paired(lambda values: self._cdf(values) - self._cdf_before(values), y)
 
     def mean(self) -> Floats:
-        first, second = self._neighbours(self._fit.means)
-        return first + self._shares * (second - first)
+        first, second = self._neighbours(self.fit.means)
+        return first + self.shares * (second - first)
 
     def variance(self) -> Floats:
-        first, second = self._neighbours(self._fit.variances)
-        between = np.subtract(*self._neighbours(self._fit.means)) ** 2
-        return first + self._shares * (second - first + (1 - self._shares) * between)
+        first, second = self._neighbours(self.fit.variances)
+        between = np.subtract(*self._neighbours(self.fit.means)) ** 2
+        return first + self.shares * (second - first + (1 - self.shares) * between)
 
     def _take(self, rows: Integers) -> Self:
-        return replace(self, _positions=self._positions[rows], _shares=self._shares[rows])
+        return replace(self, positions=self.positions[rows], shares=self.shares[rows])
 
     def _cdf(self, y: Floats) -> Floats:
         return self._look_up(y, inverse=False)
@@ -57,11 +57,11 @@ class StepDistributions(Distributions):
         return self._look_up(p, inverse=True)
 
     def _stochastic_order(self) -> Floats:
-        fit = self._fit
+        fit = self.fit
         # Neighbouring positions often share a distribution, up to the rounding of weights.
         differs = fit.tables.gaps(np.arange(float(len(fit.thresholds))), fit.threads) > 1e-22
         before: Integers = np.cumsum(differs) - differs
-        return before.take(self._positions) + self._shares * differs.take(self._positions)
+        return before.take(self.positions) + self.shares * differs.take(self.positions)
 
     def _cdf_grid(self, thresholds: Floats) -> Floats:
         return self._look_up(thresholds, inverse=False)
@@ -70,27 +70,27 @@ class StepDistributions(Distributions):
         return self._look_up(levels, inverse=True)
 
     def _crps(self, y: Floats) -> Floats:
-        return self._score(y, y, self._fit.thresholds, self._fit.gaps)
+        return self._score(y, y, self.fit.thresholds, self.fit.gaps)
 
     def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
-        fit = self._fit
+        fit = self.fit
         points = np.concatenate([fit.thresholds, y.ravel()])
         scale, levels = np.split(scale_of(weighting)(points), [len(fit.thresholds)])
         return self._score(y, levels.reshape(y.shape), scale, fit.tables.gaps(scale, fit.threads))
 
     def _score(self, y: Floats, levels: Floats, scale: Floats, gaps: Floats) -> Floats:
         """A mixture's CRPS is the mixture of the two scores, less a term in their distance."""
-        fit, shares = self._fit, self._shares
+        fit, shares = self.fit, self.shares
         positions = np.array(self._neighbour_positions())[:, None]
         positions, y, levels = np.broadcast_arrays(positions, y, levels)
         below, above = fit.tables.tails(
             positions.ravel(), y.ravel(), levels.ravel(), scale, True, fit.threads
         )
         first, second = (below + above).reshape(y.shape)
-        return (1 - shares) * (first - shares * gaps.take(self._positions)) + shares * second
+        return (1 - shares) * (first - shares * gaps.take(self.positions)) + shares * second
 
     def _neighbour_positions(self) -> tuple[Rows, Rows]:
-        return self._positions, self._positions + (self._shares > 0)
+        return self.positions, self.positions + (self.shares > 0)
 
     def _neighbours(self, by_position: Floats) -> tuple[Floats, Floats]:
         first, second = self._neighbour_positions()
@@ -100,7 +100,7 @@ class StepDistributions(Distributions):
         """A vector of values is crossed with the rows, and a table is paired with them."""
         crossed = values.ndim == 1
         out = np.empty((len(self), len(values)) if crossed else values.shape)
-        self._fit.tables.look_up(
-            self._positions, self._shares, values.ravel(), inverse, crossed, out, self._fit.threads
+        self.fit.tables.look_up(
+            self.positions, self.shares, values.ravel(), inverse, crossed, out, self.fit.threads
         )
         return out

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from condist import _core
-from condist._storage import Stored
 from condist._threads import thread_count
 from condist._typing import Floats, Rows
+from condist.storage import Record
 
 
 def first_rows(sorted_y: Floats) -> Rows:
@@ -18,7 +18,7 @@ def first_rows(sorted_y: Floats) -> Rows:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class IsotonicFit(Stored):
+class IsotonicFit(Record, kind="isotonic_fit"):
     """F at each training index and each response.
 
     Only the sorted sample is saved. The lookup tables follow from it, in the time of one fit.

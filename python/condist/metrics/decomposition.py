@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from condist._typing import Floats, Integers
 from condist.distributions import Distributions
-from condist.index.losses import criterion
+from condist.index.search.losses import criterion
 from condist.metrics.observations import Observations
 from condist.metrics.scores import crps
 from condist.weighting import Weighting, resolve, scale_of

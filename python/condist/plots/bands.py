@@ -42,7 +42,8 @@ def plot_bands(
     table, observed, _ = thinned(X, y)
     estimator, table = reach(model, table, "predict_index", "index")
     # A model of one covariate is drawn over that covariate, even if the response falls with it.
-    index = estimator.predict_index(table) * getattr(estimator, "_sign_", 1)
+    sign = 1 if getattr(estimator, "increasing", True) else -1
+    index = sign * estimator.predict_index(table)
     (left, right), (bottom, top) = _view(index), _view(observed)
 
     order = np.argsort(index)
@@ -68,7 +69,7 @@ def plot_bands(
         )
         ax.set(xlim=(left, right), ylim=(bottom, top))
     ax.set(xlabel=_index_name(estimator, X), ylabel=name_of(y, "response"))
-    ax.legend(loc="upper left" if getattr(estimator, "_sign_", 1) > 0 else "upper right")
+    ax.legend(loc="upper left" if sign > 0 else "upper right")
     return ax
 
 
@@ -80,7 +81,7 @@ def _view(values: Floats) -> tuple[float, float]:
 
 
 def _index_name(estimator: Any, X: Table) -> str:
-    if not hasattr(estimator, "_sign_"):
+    if not hasattr(estimator, "increasing"):
         return "index"
     names = getattr(estimator, "feature_names_in_", None)
     return name_of(X, "covariate") if names is None else literal(names[0])

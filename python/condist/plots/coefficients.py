@@ -7,9 +7,9 @@ import numpy as np
 from condist._pipelines import final_estimator, unwrap
 from condist._typing import Table
 from condist.data import check_share
-from condist.index.bands import Bands
-from condist.index.distributional import DistributionalIndexRegressor
-from condist.index.linear import LinearIndex
+from condist.index.estimators.distributional import DistributionalIndexRegressor
+from condist.index.estimators.linear import LinearIndexEstimator
+from condist.index.inference.bands import Bands
 from condist.plots.canvas import literal, new_axes
 
 if TYPE_CHECKING:
@@ -42,22 +42,21 @@ def plot_coefficients(
     """
     check_share(confidence, "confidence")
     estimator = final_estimator(model)
-    if not isinstance(estimator, LinearIndex):
+    if not isinstance(estimator, LinearIndexEstimator):
         raise TypeError(f"model is a {type(estimator).__name__}, which has no linear index.")
-    estimator._check_fitted()
-    coef = estimator.coef_
+    schema, coef = estimator._model.schema, estimator._model.index.coef
     ends = [np.full(len(coef), np.nan)] * 2
     if bands is not None:
         ends = [bands.coef.lower, bands.coef.upper]
     elif isinstance(estimator, DistributionalIndexRegressor) and hasattr(estimator, "coef_se_"):
         table = estimator.summary(confidence)
-        ends = [table[heading] for heading in list(table.columns)[-2:]]
+        ends = [table[f"{end} {100 * confidence:g}%"] for end in ("lower", "upper")]
     if ends[0].shape != coef.shape:
         raise ValueError(f"bands has {len(ends[0])} coefficients, but model has {len(coef)}.")
     values = np.array([coef, *ends])
     if X is not None:
         matrix = estimator._read_table(unwrap(model, X)[1])
-        values *= estimator._schema_.with_indicators(matrix).std(axis=0)
+        values *= schema.with_indicators(matrix).std(axis=0)
     shown = np.argsort(-np.abs(values[0]), kind="stable")[:_MOST_SHOWN]
     places = -np.arange(len(shown))
 
@@ -67,7 +66,7 @@ def plot_coefficients(
     ax.axvline(0, color="0.7", linewidth=0.8)
     ax.hlines(places, *values[1:, shown], color="C0")
     ax.plot(values[0, shown], places, "o", color="C0", markersize=4)
-    ax.set_yticks(places, [literal(name) for name in estimator.coef_names_[shown]])
+    ax.set_yticks(places, [literal(name) for name in np.array(schema.indicator_labels)[shown]])
     label = "coefficient" if X is None else "coefficient times standard deviation"
     ax.set(xlabel=label, ylim=(places[-1] - 0.6, 0.6))
     if len(shown) < len(coef):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import beta
 
+from condist._base import Estimator
 from condist._pipelines import predict_distribution
 from condist._typing import Floats, Integers, Seed, Table
 from condist.data import Schema, as_vector
@@ -109,8 +110,8 @@ def plot_residuals(
 
 def _columns(model: Any, X: Table) -> dict[str, _Variable]:
     """The columns as the user knows them, which is before any pipeline."""
-    if hasattr(model, "_schema_"):
-        schema, matrix = model._schema_, model._read_table(X)
+    if isinstance(model, Estimator) and "unused" not in model._model.schema.kinds:
+        schema, matrix = model._model.schema, model._read_table(X)
     else:
         schema, matrix = Schema.learn(X, allow_vector=True)
     described = zip(schema.labels, matrix.T, schema.levels, schema.is_date, strict=True)

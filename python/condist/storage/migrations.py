@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+
 #: The key under which a state names its kind.
 KIND = "@kind"
 State: TypeAlias = dict[str, Any]
@@ -82,6 +84,95 @@ def _(old: State) -> State:
 
 
 # Index models
+
+
+@_format_1("IsotonicFit")
+def _(old: State) -> State:
+    return old | {KIND: "isotonic_fit"}
+
+
+@_format_1("StepDistributions", held=True)
+def _(old: State) -> State:
+    fields = {name: old[f"_{name}"] for name in ("fit", "positions", "shares")}
+    return _state("step_forecast", **fields)
+
+
+@_format_1("Forest", "Features")
+def _(old: State) -> State:
+    return old | {KIND: old[KIND].lower()}
+
+
+@_format_1("KernelRegression")
+def _(old: State) -> State:
+    return old | {KIND: "kernel_regression"}
+
+
+@_format_1("KernelRegressions", "Trees", "GivenRegressors", "UncertainDirection")
+def _(old: State) -> State:
+    return old
+
+
+@_format_1("Blend")
+def _(old: State) -> State:
+    """Each ensemble had its own share, which now goes into the leaves of one forest."""
+    nodes = {name: np.empty(0, np.uint32) for name in ("roots", "children", "columns")}
+    values = np.empty(0)
+    for trees, share, _ in old["trees"]:
+        forest = trees["total"]
+        for name, start in [("roots", len(values)), ("children", len(values)), ("columns", 0)]:
+            nodes[name] = np.append(nodes[name], forest[name] + np.uint32(start))
+        is_leaf = forest["children"][::2] == np.arange(len(forest["values"]))
+        values = np.append(values, np.where(is_leaf, share / trees["count"], 1) * forest["values"])
+    trees = _state("forest", **nodes, values=values)
+    return old | {KIND: "blend", "kernels": old["kernels"]["models"], "trees": trees}
+
+
+def _linear_index(old: State) -> State:
+    errors = old.get("_root_")
+    if errors is not None:
+        moments = {"covariance": old["coef_cov_"], "standard_errors": old["coef_se_"]}
+        errors = errors | moments | {KIND: "coefficient_errors"}
+    fields = {"coef": old["coef_"], "shift": old["_shift_"], "criterion": old["criterion_"]}
+    return _state("linear_index", **fields, errors=errors)
+
+
+def _index_model(old: State) -> State:
+    schema, learner = old.get("_schema_"), old.get("_learner_")
+    if "_sign_" in old:
+        index = _state("column_index", sign=old["_sign_"])
+    elif "coef_" in old:
+        index = _linear_index(old)
+    elif learner is not None and learner[KIND] == "blend":
+        index = learner
+    else:
+        models = [] if learner is None else learner["models"]
+        index = _state("given_regressors", models=models, is_coded=schema is not None)
+    if schema is None:
+        width, names = old.get("n_features_in_", 1), tuple(old.get("feature_names_in_", ())) or None
+        schema = _state("schema", names=names, levels=(None,) * width, kinds=("unused",) * width)
+    if "_fit_" in old:
+        freedom = 2.0 * (len(old.get("coef_", [0])) - 1)
+        link = _state(
+            "isotonic_link",
+            fit=old["_fit_"],
+            observations=old["_observations_"],
+            freedom=freedom,
+            folds=old.get("_folds_"),
+        )
+    else:
+        link = _state("mean_link", knots=old["_knots_"], values=old["_values_"])
+    return _state("index_model", schema=schema, index=index, link=link)
+
+
+@_format_1(
+    "IsotonicDistributionalRegressor",
+    "DistributionalIndexRegressor",
+    "MonotoneIndexRegressor",
+    "LearnedIndexRegressor",
+    held=True,
+)
+def _(old: State) -> State:
+    return _estimator(old, _index_model)
 
 
 # Spline models

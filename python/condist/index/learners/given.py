@@ -11,36 +11,44 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from condist._estimator import Estimator
-from condist._storage import Stored
+from condist._base import Estimator
+from condist._estimator import Estimator as Old
 from condist._typing import Floats, Integers, Table
-from condist.data import Schema, as_vector
-from condist.data.tables import count_rows, take_rows
-from condist.index.learners.folds import Workers
+from condist._workers import Workers
+from condist.data import Dataset, Schema, as_vector
+from condist.data.tables import count_rows, take_columns, take_rows
+from condist.storage import Record
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GivenRegressors(Stored):
+class GivenRegressors(Record, kind="given_regressors"):
     """The mean of some fitted regressors."""
 
     models: list[Any]
+    #: Whether they take the matrix with indicators, and not X as it is given.
+    is_coded: bool
 
     @classmethod
     def cross_fit(
         cls,
         estimator: Any,
         X: Table,
-        y: Floats,
-        weights: Floats | None,
+        is_coded: bool,
+        data: Dataset,
         folds: Integers,
         rng: np.random.Generator,
         workers: Workers,
     ) -> tuple[Self, Floats]:
         """One clone for each fold, and each row's prediction by the clone that did not see it."""
+        if is_coded:
+            X = data.schema.with_indicators(data.matrix)
+        elif data.rows is not None:
+            X = take_rows(X, data.rows)
+        y, weights = data.target, data.weights
         seeds = rng.integers(2**31, size=int(folds.max()) + 1).tolist()
         is_weighted = weights is not None and np.ptp(weights) > 0
         argument = _weight_argument(estimator) if is_weighted else None
-        categories = _category_codes(X) if isinstance(estimator, Estimator) else []
+        categories = _category_codes(X) if isinstance(estimator, Estimator | Old) else []
 
         def fit(k: int) -> tuple[Any, Floats]:
             is_used, model = folds != k, clone(estimator)
@@ -58,12 +66,13 @@ class GivenRegressors(Stored):
             return model, _predict(model, take_rows(X, np.flatnonzero(folds == k)))
 
         models, index = workers.cross_fit(fit, folds, type(estimator).__name__)
-        return cls(models), index
+        return cls(models, is_coded), index
 
-    def predict(self, X: Table, workers: Workers) -> Floats:
-        if count_rows(X) == 0:
-            return np.empty(0)
-        return np.mean(workers.map(lambda model: _predict(model, X), self.models), axis=0)
+    def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
+        if not (self.models and len(matrix)):
+            return np.zeros(len(matrix))
+        X = schema.with_indicators(matrix) if self.is_coded else take_columns(X, schema.names or ())
+        return np.mean(Workers(threads).map(lambda m: _predict(m, X), self.models), axis=0)
 
 
 def check_regressor(estimator: Any) -> None:
@@ -77,7 +86,7 @@ def reads_tables(estimator: Any) -> bool:
     """Whether a regressor has a part that picks, codes or fills in columns."""
 
     def prepares(part: BaseEstimator) -> bool:
-        if isinstance(part, ColumnTransformer | FunctionTransformer | Estimator):
+        if isinstance(part, ColumnTransformer | FunctionTransformer | Estimator | Old):
             return True
         inputs = get_tags(part).input_tags
         is_imputer = type(part).__module__.startswith("sklearn.impute")

@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
 
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, lapack
 from scipy.spatial.distance import cdist
 
-from condist._storage import Stored
 from condist._typing import Floats, Integers
-from condist.index.learners.folds import Workers
+from condist._workers import Workers
 from condist.index.learners.length_scales import matern, tune
+from condist.storage import Record
 
 _TUNING_ROWS = 400
 _LANDMARKS = 600
@@ -24,7 +23,7 @@ _BLOCK = 128
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class KernelRegression(Stored):
+class KernelRegression(Record, kind="kernel_regression"):
     """A weighted sum of kernels."""
 
     factors: Floats
@@ -67,52 +66,38 @@ class _Basis:
         return KernelRegression(self._factors, self._landmarks, solution @ self._whitener)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class KernelRegressions(Stored):
-    """The mean of the fold models."""
+def cross_fit_kernels(
+    features: Floats,
+    target: Floats,
+    weights: Floats,
+    folds: Integers,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[list[KernelRegression], Floats]:
+    """The models, and each row's prediction by the one that did not see it."""
+    rows = rng.permutation(len(target))[:_MOST_ROWS]
+    is_shared = len(rows) >= _ROWS_TO_SHARE * features.shape[1]
 
-    models: list[KernelRegression]
+    def sums(basis: _Basis, rows: Integers) -> tuple[Floats, Floats]:
+        return basis.sums(features[rows], target[rows], weights[rows])
 
-    @classmethod
-    def cross_fit(
-        cls,
-        features: Floats,
-        target: Floats,
-        weights: Floats,
-        folds: Integers,
-        rng: np.random.Generator,
-        workers: Workers,
-    ) -> tuple[Self, Floats]:
-        """The models, and each row's prediction by the one that did not see it."""
-        rows = rng.permutation(len(target))[:_MOST_ROWS]
-        is_shared = len(rows) >= _ROWS_TO_SHARE * features.shape[1]
+    if is_shared:
+        basis = _Basis(features, target, weights, rows)
+        parts = [rows[folds[rows] == k] for k in range(folds.max() + 1)]
+        grams, moments = zip(*workers.map(lambda p: sums(basis, p), parts, "kernels"), strict=True)
+        gram, moment = reduce(np.add, grams), reduce(np.add, moments)
 
-        def sums(basis: _Basis, rows: Integers) -> tuple[Floats, Floats]:
-            return basis.sums(features[rows], target[rows], weights[rows])
-
+    def fit(k: int) -> tuple[KernelRegression, Floats]:
         if is_shared:
-            basis = _Basis(features, target, weights, rows)
-            parts = [rows[folds[rows] == k] for k in range(folds.max() + 1)]
-            grams, moments = zip(
-                *workers.map(lambda p: sums(basis, p), parts, "kernels"), strict=True
-            )
-            gram, moment = reduce(np.add, grams), reduce(np.add, moments)
+            model = basis.solve(gram - grams[k], moment - moments[k])
+        else:
+            train = rows[folds[rows] != k]
+            own = _Basis(features, target, weights, train)
+            model = own.solve(*sums(own, train))
+        return model, model.predict(features[folds == k])
 
-        def fit(k: int) -> tuple[KernelRegression, Floats]:
-            if is_shared:
-                model = basis.solve(gram - grams[k], moment - moments[k])
-            else:
-                train = rows[folds[rows] != k]
-                own = _Basis(features, target, weights, train)
-                model = own.solve(*sums(own, train))
-            return model, model.predict(features[folds == k])
-
-        models, held_out = workers.cross_fit(fit, folds, "Gaussian process")
-        if is_shared:
-            mean = np.mean([model.coefficients for model in models], axis=0)
-            models = [KernelRegression(models[0].factors, models[0].landmarks, mean)]
-        return cls(models), held_out
-
-    def predict(self, features: Floats) -> Floats:
-        values = (model.predict(features) for model in self.models)
-        return sum(values, np.zeros(len(features))) / len(self.models)
+    models, held_out = workers.cross_fit(fit, folds, "Gaussian process")
+    if is_shared:
+        mean = np.mean([model.coefficients for model in models], axis=0)
+        models = [KernelRegression(models[0].factors, models[0].landmarks, mean)]
+    return models, held_out

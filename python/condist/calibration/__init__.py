@@ -1,0 +1,1 @@
+"""Turns held-out indexes and their responses into forecasts that hold for new rows."""

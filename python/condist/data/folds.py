@@ -1,0 +1,69 @@
+"""Cuts a dataset into folds, so that no held-out row is given away by a training row."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from condist._typing import Integers, Table
+from condist.data.clusters import contiguous_parts, equal_rows, repeats
+from condist.data.dataset import Dataset
+
+
+def in_canonical_order(data: Dataset) -> Dataset:
+    """Sorted by response and covariates, so that the order of the given rows has no effect.
+
+    With frequency weights, equal rows become one, so neither has the way of writing the counts.
+    """
+    keys = [key for key in (data.target, data.matrix, data.groups) if key is not None]
+    labels = equal_rows(np.column_stack(keys))
+    if not data.is_frequency:
+        return data.take(np.argsort(labels, kind="stable"))
+    firsts = np.unique(labels, return_index=True)[1]
+    return replace(data.take(firsts), weights=np.bincount(labels, data.row_weights))
+
+
+def make_folds(data: Dataset, count: int, rng: np.random.Generator) -> tuple[Dataset, Integers]:
+    """The rows in canonical order, and a fold from 0 up for each.
+
+    Groups and repeats stay whole. With a time, each fold is a stretch of it. Otherwise the folds
+    are balanced in y, and a row that counts several observations is shared among them.
+    """
+    data = in_canonical_order(data)
+    units = data.groups if data.groups is not None else repeats(data)
+    if units is None and data.is_frequency and data.time is None:
+        pieces = np.clip(data.row_weights, 1, count).astype(np.intp)
+        rows = np.repeat(np.arange(len(data)), pieces)
+        data = data.take(rows, 1 / pieces[rows])
+    if units is None:
+        units = np.arange(len(data))
+    _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
+    sizes = np.bincount(units).astype(float)
+    if data.time is not None:
+        times = data.time if len(sizes) == len(data) else np.bincount(units, data.time) / sizes
+        folds = contiguous_parts(times[units], np.ones(len(data)), count)
+        # With fewer dates than folds, as in two waves of a survey, the date is only a covariate.
+        if folds.max() + 1 == count:
+            return data, folds
+    return data, _dealt(np.lexsort((firsts, sizes)), count, rng)[units]
+
+
+def _dealt(order: Integers, count: int, rng: np.random.Generator) -> Integers:
+    """A fold for each unit. Every run of ``count`` units in ``order`` is spread over all folds."""
+    count = min(count, len(order))
+    rounds = rng.permuted(np.tile(np.arange(count), (-(-len(order) // count), 1)), axis=1)
+    folds = np.empty(len(order), np.intp)
+    folds[order] = rounds.ravel()[: len(order)]
+    return folds
+
+
+def folds_of_splitter(cv: Any, data: Dataset, X: Table, y: Any, groups: Any) -> Integers:
+    """The fold of each row under a scikit-learn splitter, or a list of splits."""
+    folds, times_held = np.zeros(len(y), np.intp), np.zeros(len(y), np.intp)
+    for k, (train, test) in enumerate(check_cv(cv).split(X, y, groups)):
+        folds[test] = k
+        times_held[test] += 1 + (len(folds[train]) + len(folds[test]) != len(y))
+    if (times_held != 1).any():
+        raise ValueError("cv must hold out every row exactly once, and train on all the others.")
+    return np.unique(folds if data.rows is None else folds[data.rows], return_inverse=True)[1]

@@ -1,0 +1,91 @@
+"""The monotone single index model for the mean."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from condist import _core
+from condist._threads import thread_count
+from condist._typing import Floats, Seed, Table
+from condist.distributions.interpolation import check_rule, locate
+from condist.index.estimators.linear import LinearIndexEstimator
+from condist.index.linear import LinearIndex
+from condist.index.model import IndexModel
+from condist.index.search.direction import Search
+from condist.index.search.losses import SquaredError
+from condist.index.search.rows import TrainingRows
+from condist.storage import Record
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MeanLink(Record, kind="mean_link"):
+    """The isotonic regression of the response on the index, by the two ends of each flat block."""
+
+    knots: Floats
+    values: Floats
+
+    @classmethod
+    def fit(cls, loss: SquaredError, index: Floats) -> Self:
+        order = _core.argsort(index, loss.rows.threads)
+        ends, means = loss.blocks(order)
+        edges = np.column_stack([np.concatenate([[0], ends[:-1]]), ends - 1]).ravel()
+        return cls(index[order[edges]], np.repeat(means, 2))
+
+
+class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndexRegressor"):
+    """The model E[Y | x] = g(alpha'x) for an unknown increasing g, fitted by least squares.
+
+    Parameters
+    ----------
+    search, interpolation, n_jobs, random_state, verbose, effort
+        As in `DistributionalIndexRegressor`.
+
+    Attributes
+    ----------
+    coef_ : array of shape (d,)
+        The direction: a unit vector in the units of X.
+    coef_names_ : array of shape (d,)
+        The name of each coefficient.
+    criterion_ : float
+        The mean squared error on the training rows.
+
+    Examples
+    --------
+    >>> MonotoneIndexRegressor().fit([[4], [3], [2], [1]], [1, 3, 2, 4]).predict([[3], [1]])
+    array([2.5, 4. ])
+    """
+
+    def __init__(
+        self,
+        search: str = "auto",
+        interpolation: str = "linear",
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        verbose: bool = False,
+        effort: float = 1.0,
+    ) -> None:
+        self.search = search
+        self.interpolation = interpolation
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.effort = effort
+
+    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Estimate the direction and the link."""
+        check_rule(self.interpolation)
+        search = Search(self.search, self.effort, self.random_state, self.verbose)
+        data = self._dataset(X, y, sample_weight)
+        loss = SquaredError(TrainingRows.of(data, thread_count(self.n_jobs)))
+        index = LinearIndex.along(search.minimise(loss), loss)
+        link = MeanLink.fit(loss, index.of_training_rows(loss))
+        return self._adopt(IndexModel(data.schema, index, link))
+
+    def predict(self, X: Table) -> Floats:
+        """The predicted mean for each row of X."""
+        link, threads = self._model.link, thread_count(self.n_jobs)
+        knots, shares = locate(link.knots, self._index(X), self.interpolation, threads)
+        first, second = link.values.take(knots), link.values.take(knots + 1, mode="clip")
+        return first + shares * (second - first)

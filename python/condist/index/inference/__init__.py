@@ -1,0 +1,1 @@
+"""The uncertainty of a direction, and of the quantile curves over it."""

@@ -1,0 +1,186 @@
+"""Confidence bands for coefficients and quantile curves, by subsampling."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from condist import _core
+from condist._threads import thread_count
+from condist._typing import Floats, Integers, Seed, Table
+from condist.data import (
+    are_counts,
+    as_generator,
+    as_levels,
+    as_vector,
+    as_weights,
+    check_aligned,
+    check_share,
+)
+from condist.index.estimators.distributional import DistributionalIndexRegressor
+from condist.index.estimators.isotonic import IsotonicDistributionalRegressor
+from condist.index.inference.uncertainty import coefficient_intervals
+from condist.index.search.rows import contiguous
+
+_MIN_ROWS = 20
+#: Bounds the memory of a draw when the weights are huge counts.
+_MAX_DRAWN = 1 << 20
+
+
+@dataclass(frozen=True)
+class Band:
+    """Estimates, and the ends of a confidence interval for each."""
+
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True)
+class Bands:
+    """The result of `confidence_bands`."""
+
+    #: Arrays of shape (d,), in the order of ``coef_``; empty for a model without coefficients.
+    coef: Band
+    #: Arrays of shape (rows of ``X_new``, levels).
+    quantiles: Band
+
+
+def confidence_bands(
+    model: DistributionalIndexRegressor | IsotonicDistributionalRegressor,
+    X: Table,
+    y: ArrayLike,
+    X_new: Table | None = None,
+    *,
+    levels: ArrayLike = (0.1, 0.5, 0.9),
+    confidence: float = 0.95,
+    n_resamples: int = 200,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+) -> Bands:
+    """Pointwise confidence intervals for the coefficients and for conditional quantiles.
+
+    The ordinary bootstrap is not valid for estimators that converge at the cube-root rate. This
+    refits on subsamples of n^0.8 rows, drawn without replacement, and shrinks their deviations by
+    the rate of convergence. The fits run through joblib, so also on a Dask cluster.
+
+    Parameters
+    ----------
+    model : DistributionalIndexRegressor or IsotonicDistributionalRegressor
+        Already fitted to ``X``, ``y`` and ``sample_weight``.
+    X, y, sample_weight
+        Its training data. Whole-number weights count as copies of their rows. With other weights,
+        a row is drawn whole.
+    X_new : table, optional
+        The rows at which to give quantiles. By default there are none.
+    levels : array of shape (k,), default=(0.1, 0.5, 0.9)
+    confidence : float, default=0.95
+    n_resamples : int, default=200
+    n_jobs : int, optional
+        The result does not depend on it.
+    random_state : int, Generator or None, default=0
+    """
+    if not isinstance(model, DistributionalIndexRegressor | IsotonicDistributionalRegressor):
+        raise TypeError(
+            "model must be a DistributionalIndexRegressor or an IsotonicDistributionalRegressor, "
+            f"not a {type(model).__name__}."
+        )
+    check_share(confidence, "confidence")
+    if not isinstance(n_resamples, Integral) or n_resamples < 2:
+        raise ValueError(f"n_resamples must be an integer, at least 2, not {n_resamples!r}.")
+    check_aligned({"X": X, "y": y, "sample_weight": sample_weight})
+    matrix, levels = _numbers(model, X), as_levels(levels, "levels")
+    new = matrix[:0] if X_new is None else _numbers(model, X_new)
+    y, weights = as_vector(y, "y", len(matrix)), as_weights(sample_weight, len(matrix))
+    order = _core.canonical_order(contiguous(matrix), y, 1)[0]
+    matrix, y, weights = (
+        matrix[order],
+        y[order],
+        np.ones(len(y)) if weights is None else weights[order],
+    )
+    scheme = _Subsampling(weights)
+    subsamples = scheme.draw(n_resamples, as_generator(random_state, "random_state"))
+    quiet = {"verbose": False} if isinstance(model, DistributionalIndexRegressor) else {}
+    template = clone(model).set_params(n_jobs=1, **quiet)
+    # This machine's cores say nothing of how many fits a cluster can take.
+    backend, _ = get_active_backend(prefer="threads")
+    is_local = getattr(backend, "uses_threads", False)
+    refits = Parallel(thread_count(n_jobs) if is_local else n_jobs, prefer="threads")(
+        delayed(_refit)(template, matrix[rows], y[rows], drawn_weights, new, levels)
+        for rows, drawn_weights in subsamples
+    )
+
+    coefs, quantiles = map(np.array, zip(*refits, strict=True))
+    estimate = model.predict_distribution(X if X_new is None else X_new)[: len(new)].quantiles(
+        levels
+    )
+    radius = scheme.shrinkage(1 / 3) * np.quantile(np.abs(quantiles - estimate), confidence, axis=0)
+    shrinkage = scheme.shrinkage(1 / 2 if hasattr(model, "coef_se_") else 1 / 3)
+    return Bands(
+        _coefficient_band(_coefficients(model), coefs, matrix[weights > 0], shrinkage, confidence),
+        Band(estimate, estimate - radius, estimate + radius),
+    )
+
+
+def _coefficient_band(
+    coef: Floats, resampled: Floats, X: Floats, shrinkage: float, confidence: float
+) -> Band:
+    """Deviations are shrunk on a scale that is free of the columns' units."""
+    if not coef.size:
+        return Band(coef, coef, coef)
+    directions = np.vstack([coef, resampled])
+    lengths = np.linalg.norm(directions * np.ptp(X, axis=0), axis=1, keepdims=True)
+    centre, others = np.split(directions / np.where(lengths > 0, lengths, 1), [1])
+    moves = shrinkage * (others - centre)
+    return Band(coef, *coefficient_intervals(centre + np.vstack([moves, -moves]), confidence))
+
+
+class _Subsampling:
+    """Draws n^0.8 of the n observations, without replacement."""
+
+    def __init__(self, weights: Floats) -> None:
+        copies = weights if are_counts(weights) else weights > 0
+        self._ends = np.cumsum(copies.astype(np.int64))
+        self._weight_of_copy = weights / np.maximum(copies, 1)
+        self._total = int(self._ends[-1])
+        self._size = min(int(self._total**0.8), _MAX_DRAWN)
+        if self._total < _MIN_ROWS:
+            raise ValueError(
+                f"X has {self._total} rows, but subsampling needs at least {_MIN_ROWS}."
+            )
+
+    def draw(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Integers, Floats]]:
+        """The rows of each subsample, and their weights."""
+        for _ in range(count):
+            drawn = rng.choice(self._total, self._size, replace=False)
+            rows, copies = np.unique(self._ends.searchsorted(drawn, "right"), return_counts=True)
+            yield rows, copies * self._weight_of_copy[rows]
+
+    def shrinkage(self, rate: float) -> float:
+        """From a subsample's deviation to the error of the whole, whose rows it shares."""
+        share = self._size / self._total
+        return share**rate / np.sqrt(1 - share)
+
+
+def _numbers(model: Any, X: Table) -> Floats:
+    """Coded once, so that a subsample that lacks a category keeps its column."""
+    matrix = model._read_table(X)
+    return model._model.schema.with_indicators(matrix)
+
+
+def _coefficients(model: Any) -> Floats:
+    return getattr(model, "coef_", np.empty(0)).copy()
+
+
+def _refit(
+    template: Any, X: Floats, y: Floats, weights: Floats, new: Floats, levels: Floats
+) -> tuple[Floats, Floats]:
+    model = clone(template).fit(X, y, weights)
+    return _coefficients(model), model.predict_distribution(new).quantiles(levels)

@@ -1,0 +1,41 @@
+"""Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), on each fold's training rows."""
+
+import numpy as np
+from sklearn.tree import ExtraTreeRegressor
+
+from condist._typing import Floats, Integers
+from condist._workers import Workers
+from condist.trees.forest import Forest
+
+#: The trees of a forest, over all folds.
+_TREES = 50
+#: A tree sees no more rows than this, and stops splitting at about this share of them.
+_ROWS_FOR_A_TREE = 20_000
+_LEAST_SPLIT = 1 / 2000
+
+
+def extra_trees(
+    features: Floats,
+    target: Floats,
+    weights: Floats,
+    folds: Integers,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> list[Forest]:
+    """For each fold, the mean of some trees on the other rows."""
+    generators = rng.spawn(int(folds.max()) + 1)
+    count = max(_TREES // len(generators), 5)
+
+    def grow(k: int) -> Forest:
+        train, own, trees = np.flatnonzero(folds != k), generators[k], []
+        size = min(len(train), _ROWS_FOR_A_TREE)
+        for seed in own.integers(2**31, size=count).tolist():
+            rows = train if size == len(train) else own.choice(train, size, False)
+            least = max(2, int(size * _LEAST_SPLIT))
+            tree = ExtraTreeRegressor(max_features=0.5, min_samples_split=least, random_state=seed)
+            cells = np.asfortranarray(features[rows], np.float32)
+            tree.fit(cells, target[rows], weights[rows], check_input=False)
+            trees.append(Forest.of_tree(tree))
+        return Forest.joined(trees).scaled(1 / count)
+
+    return workers.map(grow, range(len(generators)), "trees")

@@ -1,0 +1,1 @@
+"""Finds the direction of a linear index."""

@@ -1,0 +1,38 @@
+"""The first stage of the search: from the regression of y's ranks, Gauss-Newton steps."""
+
+import numpy as np
+
+from condist._typing import Floats
+from condist.index.search.losses import Loss
+from condist.index.search.smooth import SmoothLoss
+from condist.index.search.tracker import Tracker
+from condist.index.search.whitening import Whitening, unit
+
+_MAX_STEPS = 30
+
+
+def descend(loss: Loss, whitening: Whitening, tracker: Tracker) -> tuple[Floats, SmoothLoss | None]:
+    """Take smooth steps from the start for as long as they lower the exact loss."""
+    basis = whitening.basis
+    linear = whitening.rank_regression
+    # A weighting of the tails alone may favour the opposite of what the ranks suggest.
+    starts = np.outer([1, -1], unit(linear if np.linalg.norm(linear) > 1e-9 else linear + 1))
+    values = tracker(starts @ basis.T)
+    u, value = starts[np.argmin(values)], values.min()
+    if whitening.rank == 1:
+        return u, None
+    for _ in range(_MAX_STEPS):
+        smooth = SmoothLoss(loss, basis, u)
+        step = smooth.step()
+        step /= max(1.0, float(np.linalg.norm(step)))
+        for lengths in ([1.0, 2.0], [0.5, 0.2]):
+            trials = unit(u + np.outer(lengths, step))
+            values = tracker(trials @ basis.T)
+            if values.min() < value:
+                break
+        else:
+            break
+        gain, u, value = value - values.min(), trials[np.argmin(values)], values.min()
+        if gain < 1e-5 * value:
+            break
+    return u, smooth

@@ -1,0 +1,183 @@
+"""A smooth version of a loss near one direction: its estimating equation and its curvature.
+
+With m(z) the smoothed mean of a target T along the index z, the equation is
+``sum over rows and targets of (T - m(z)) m'(z) (x - E[x | z]) = 0``. The rows are binned by index,
+so each step is a few passes over them and needs no sort.
+"""
+
+import numpy as np
+
+from condist import _core
+from condist._typing import Floats, Rows
+from condist.index.search.losses import Loss
+from condist.index.search.whitening import tangent_plane
+
+#: E[x | z] is fitted as a line within each stratum of this many bins.
+_BINS_PER_STRATUM = 4
+_MAX_STRATA = 64
+#: Candidate bandwidths, as shares of the rows.
+_BANDWIDTHS = 0.4 * 0.6 ** np.arange(9)
+#: The bandwidth of the slopes that weight the equation, over that of the fit.
+_WIDER = 2.5
+#: The same for the slopes of the sandwich, which must have little bias.
+_NARROWER = 0.5
+_MOST_CORRECTION = 2.0
+
+
+class SmoothLoss:
+    """The linearisation of a loss at the whitened direction u, in the plane tangent to u."""
+
+    def __init__(
+        self, loss: Loss, basis: Floats, u: Floats, bandwidth: float | None = None
+    ) -> None:
+        self._rows = rows = loss.rows
+        self.plane = tangent_plane(u)
+        self._basis = basis @ self.plane
+        index = rows.project(basis @ u)
+        bins, count = _bin(index, rows.threads)
+        weights = np.asarray(np.bincount(bins, rows.damped_weights, count), np.float64)
+        centres = np.bincount(bins, rows.damped_weights * index, count) / weights
+        means = loss.totals(bins, count) / weights[:, None]
+        smoother = _Smoother(centres, weights, means)
+        self.bandwidth = smoother.best_bandwidth() if bandwidth is None else bandwidth
+        fitted, slopes = smoother.fit(self.bandwidth)
+        # Any weights leave the equation unbiased, and smoother slopes make better ones. They are
+        # zero where the targets fall, since the exact loss does not feel such stretches.
+        guides = np.maximum(smoother.fit(_WIDER * self.bandwidth)[1], 0)
+        steepness = np.maximum((guides * slopes).sum(axis=1), 0).take(bins)
+        self._bins, self._smoother, self._guides = bins, smoother, guides
+
+        self._residuals = loss.combine(bins, guides) - (fitted * guides).sum(axis=1).take(bins)
+        self._residuals -= steepness * (index - centres.take(bins))
+        self._strata, self._count = bins // _BINS_PER_STRATUM, -(-count // _BINS_PER_STRATUM)
+        curvature_weights = rows.damped_weights * steepness
+        self._fit_lines(index, curvature_weights)
+        #: Minus half the gradient of the summed loss, and half its Hessian to the power -1/2.
+        self.score = self._centred_sum(rows.damped_weights * self._residuals)
+        self.inverse_root = _inverse_root(self._centred_gram(curvature_weights))
+        self._mean_steepness = curvature_weights.sum() / weights.sum()
+
+    def step(self) -> Floats:
+        """The Gauss-Newton step, in whitened coordinates."""
+        return self.plane @ (self.inverse_root @ (self.inverse_root @ self.score))
+
+    def covariance(self) -> Floats:
+        """The sandwich covariance of the root, in the plane."""
+        rows, dimension = self._rows, len(self.score)
+        steepness = self._smoother.unbiased_products(self._guides, self.bandwidth).take(self._bins)
+        root, hessian = self.inverse_root, self._centred_gram(rows.damped_weights * steepness)
+        # The unbiased Hessian is noisy, so it may correct the smooth one only by a bounded factor.
+        ratios, axes = np.linalg.eigh(root @ hessian @ root)
+        bread = (
+            root @ (axes / np.clip(ratios, 1 / _MOST_CORRECTION, _MOST_CORRECTION)) @ axes.T @ root
+        )
+        meat = self._centred_gram(rows.variances * self._residuals**2)
+        freedom = max(1 - dimension / rows.damped_weights.sum() ** 2 * rows.variances.sum(), 0.1)
+        return bread @ meat @ bread / freedom
+
+    def noise(self) -> float:
+        """A rough root mean square length of the step that chance alone would cause."""
+        variance = np.average(self._residuals**2, weights=self._rows.damped_weights)
+        variance /= max(self._mean_steepness, 1e-300)
+        return np.sqrt(
+            variance * self._rows.damped_weights.mean() * np.square(self.inverse_root).sum()
+        )
+
+    def _fit_lines(self, index: Floats, weights: Floats) -> None:
+        """Fit E[x | z], on two regressors that are orthogonal within each stratum."""
+        totals = np.maximum(self._by_stratum(weights), 1e-300)
+        offsets = index - (self._by_stratum(weights * index) / totals).take(self._strata)
+        spreads = self._by_stratum(weights * offsets**2)
+        spreads[spreads <= 1e-20 * totals] = np.inf
+        self._offsets = offsets
+        self._levels = self._x_by_stratum(weights) / totals[:, None]
+        self._trends = self._x_by_stratum(weights * offsets) / spreads[:, None]
+
+    def _centred_sum(self, weights: Floats) -> Floats:
+        fitted = self._by_stratum(weights) @ self._levels
+        fitted += self._by_stratum(weights * self._offsets) @ self._trends
+        return self._rows.sums(weights)[0] @ self._basis - fitted
+
+    def _centred_gram(self, weights: Floats) -> Floats:
+        """The weighted sum of the outer products of x - E[x | z]."""
+        levels, trends, tilted = self._levels, self._trends, weights * self._offsets
+        m0, m1, m2 = (
+            self._by_stratum(w)[:, None] for w in (weights, tilted, tilted * self._offsets)
+        )
+        cross = levels.T @ (self._x_by_stratum(weights) - (m0 * levels + m1 * trends) / 2)
+        cross += trends.T @ (self._x_by_stratum(tilted) - (m1 * levels + m2 * trends) / 2)
+        return self._basis.T @ self._rows.gram(weights) @ self._basis - cross - cross.T
+
+    def _by_stratum(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self._strata, values, self._count), np.float64)
+
+    def _x_by_stratum(self, weights: Floats) -> Floats:
+        return self._rows.sums(weights, self._strata, self._count) @ self._basis
+
+
+def _inverse_root(matrix: Floats) -> Floats:
+    """A symmetric matrix to the power -1/2, with flat directions kept finite."""
+    values, vectors = np.linalg.eigh(matrix)
+    values = np.abs(values)
+    return vectors / np.sqrt(np.maximum(values, 1e-8 * values.max() or 1.0)) @ vectors.T
+
+
+def _bin(index: Floats, threads: int) -> tuple[Rows, int]:
+    """Bins of the index with about equally many rows, none of them empty."""
+    probes = np.sort(index[:: max(1, len(index) >> 14)])
+    count = _BINS_PER_STRATUM * int(np.clip(len(index) ** 0.5 / 2, 1, _MAX_STRATA))
+    # Edges lie inside gaps, so that rounding cannot move a row across one.
+    gaps = np.flatnonzero(np.diff(probes) > 1e-9)
+    if len(gaps) >= count:
+        wanted = np.arange(1, count) * len(probes) // count
+        gaps = np.unique(gaps.take(gaps.searchsorted(wanted - 1), mode="clip"))
+    edges = probes[gaps] + 0.382 * (probes[gaps + 1] - probes[gaps])
+    return _core.count_up_to(edges, index, threads), len(edges) + 1
+
+
+class _Smoother:
+    """Local linear regression of binned means on the index, with a kernel on the bins' ranks."""
+
+    def __init__(self, centres: Floats, weights: Floats, means: Floats) -> None:
+        self._shares, self._means = weights / weights.sum(), means
+        ranks = (np.arange(len(centres)) + 0.5) / len(centres)
+        self._rank_distances = np.square(ranks - ranks[:, None])
+        self._distances = centres - centres[:, None]
+
+    def fit(self, bandwidth: float) -> tuple[Floats, Floats]:
+        """The fitted means and their slopes."""
+        level, slope = self._operators(bandwidth)
+        return level @ self._means, slope @ self._means
+
+    def best_bandwidth(self) -> float:
+        """The candidate with the least leave-one-bin-out error."""
+
+        def error(bandwidth: float) -> float:
+            misses, freedom = self._misses(bandwidth)
+            return float(self._shares @ (misses / freedom**2))
+
+        least = min(1 / len(self._shares), _BANDWIDTHS[0])
+        return min(_BANDWIDTHS[least <= _BANDWIDTHS], key=error)
+
+    def unbiased_products(self, guides: Floats, bandwidth: float) -> Floats:
+        """Each bin's sum of guides times true slopes, free of smoothing bias and shared noise."""
+        _, rough = self._operators(max(0.7 / len(self._shares), _NARROWER * bandwidth))
+        _, wide = self._operators(_WIDER * bandwidth)
+        misses, freedom = self._misses(bandwidth)
+        shared_noise = (wide * rough) @ (misses / freedom)
+        return (guides * (rough @ self._means)).sum(axis=1) - shared_noise * guides.any(axis=1)
+
+    def _misses(self, bandwidth: float) -> tuple[Floats, Floats]:
+        """Each bin's squared error, and one less its leverage."""
+        level, _ = self._operators(bandwidth)
+        misses = np.square(self._means - level @ self._means).sum(axis=1)
+        return misses, np.maximum(1 - np.diag(level), 1e-6)
+
+    def _operators(self, bandwidth: float) -> tuple[Floats, Floats]:
+        kernel = np.exp(np.maximum(self._rank_distances / (-2 * bandwidth**2), -200)) * self._shares
+        kernel /= kernel.sum(axis=1, keepdims=True)
+        offset = (kernel * self._distances).sum(axis=1, keepdims=True)
+        centred = self._distances - offset
+        slope = kernel * centred
+        slope /= (slope * centred).sum(axis=1, keepdims=True) + 1e-30
+        return kernel - offset * slope, slope

@@ -1,0 +1,1 @@
+"""Regression trees as plain arrays, and the features on which they split."""

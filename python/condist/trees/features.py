@@ -1,0 +1,114 @@
+"""Puts the response and the columns on scales that suit the default learners."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from condist._typing import Floats, Integers
+from condist.data import Schema
+from condist.storage import Record
+
+#: A column with more categories is coded by their mean targets, and not by indicators.
+_MOST_INDICATORS = 12
+_KNOTS = 9
+
+
+def standardised_target(y: Floats) -> Floats:
+    """A smooth, rising transform of the sorted y that tames its skewness and its tails.
+
+    Ranks would do that too, but their roughness is noise to a learner that is nearly exact.
+    """
+    y = y / np.abs(y).max()
+    deviations = np.abs(y - np.median(y))
+    y = (y - np.median(y)) / np.median(deviations[deviations > 0])
+    probes = y[np.linspace(0, len(y) - 1, min(len(y), 2000)).astype(int)]
+    scores = ndtri(rankdata(probes) / (len(probes) + 1))
+
+    def normality(choice: tuple[float, float]) -> float:
+        return np.corrcoef(np.arcsinh((probes - choice[0]) / choice[1]), scores)[0, 1]
+
+    origin, width = max(product((0, y[0], y[-1]), (30, 10, 3, 1, 0.3, 0.1)), key=normality)
+    target = np.arcsinh((y - origin) / width)
+    return (target - target.mean()) / target.std()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Features(Record, kind="features"):
+    """Maps a table to columns with about unit variance."""
+
+    #: For a numeric column its knots, and for a categorical one None.
+    knots: list[Floats | None]
+    #: The feature at each knot, or the features of each category.
+    values: list[Floats]
+
+    @classmethod
+    def cross_fit(
+        cls, schema: Schema, matrix: Floats, target: Floats, weights: Floats, folds: Integers
+    ) -> tuple[Self, Floats]:
+        """The map, and the training rows' features, none of which has seen its own target."""
+        values: list[Floats] = []
+        knots, held_out = [], {}
+        for column, levels in zip(matrix.T, schema.levels, strict=True):
+            if levels is None or len(levels) <= 2:
+                at, value = _evened(column)
+            elif len(levels) <= _MOST_INDICATORS:
+                at, value = None, 2 * np.eye(len(levels))
+            else:
+                codes = column.astype(np.intp)
+                means = _category_means(codes, len(levels), target, weights, folds)
+                held_out[sum(v.shape[1] for v in values)] = means[folds, codes]
+                at, value = None, means.mean(axis=0)
+            knots.append(at)
+            values.append(value.reshape(len(value), -1))
+        self = cls(knots, values)
+        features = self(matrix)
+        for j, column in held_out.items():
+            features[:, j] = column
+        return self, features
+
+    def __call__(self, matrix: Floats) -> Floats:
+        return np.column_stack(
+            [
+                values[column.astype(np.intp)]
+                if knots is None
+                else np.interp(_shrunk(column, knots), _shrunk(knots, knots), values[:, 0])
+                for column, knots, values in zip(matrix.T, self.knots, self.values, strict=True)
+            ]
+        )
+
+
+def _shrunk(values: Floats, knots: Floats) -> Floats:
+    """Exactly rescaled, so that no difference overflows."""
+    return np.ldexp(np.clip(values, knots[0], knots[-1]), -np.frexp(np.abs(knots).max())[1])
+
+
+def _evened(column: Floats) -> tuple[Floats, Floats]:
+    """A broken line between the column and its ranks, which draws in its outliers."""
+    levels = np.concatenate([[0, 0.01], np.linspace(0, 1, _KNOTS)[1:-1], [0.99, 1]])
+    knots, places = np.unique(np.quantile(column, levels, method="nearest"), return_inverse=True)
+    if len(knots) == 1:
+        return knots, np.zeros(1)
+    ranks = np.bincount(places, levels) / np.bincount(places)
+    at, shrunk = _shrunk(knots, knots), _shrunk(column, knots)
+    bulk = np.clip(at, *at[places[[1, -2]]])
+    values = ranks + 0.15 * (bulk - at[0]) / (np.interp(shrunk, at, bulk).std() or np.inf)
+    values[[0, -1]] += [-0.02, 0.02]
+    mapped = np.interp(shrunk, at, values)
+    return knots, (values - mapped.mean()) / mapped.std()
+
+
+def _category_means(
+    codes: Integers, count: int, target: Floats, weights: Floats, folds: Integers
+) -> Floats:
+    """For each fold, the other folds' mean target in each category, shrunk toward zero."""
+    cells, size = folds * count + codes, (folds.max() + 1) * count
+    sums, totals = (
+        np.bincount(cells, values, size).reshape(-1, count)
+        for values in (weights * target, weights)
+    )
+    means = (sums.sum(axis=0) - sums) / (totals.sum(axis=0) - totals + 2)
+    return means / (means[folds, codes].std() or 1)
