@@ -15,12 +15,10 @@ from condist.data.categories import MAX_CATEGORIES, check_labels
 from condist.data.columns import check_aligned
 from condist.data.dataset import Dataset
 from condist.data.schema import Schema
-from condist.data.training import KeptRows, read_training
 
 __all__ = [
     "MAX_CATEGORIES",
     "Dataset",
-    "KeptRows",
     "Schema",
     "are_counts",
     "as_floats",
@@ -32,6 +30,5 @@ __all__ = [
     "check_choice",
     "check_labels",
     "check_share",
-    "read_training",
     "titled",
 ]

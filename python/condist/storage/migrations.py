@@ -78,7 +78,7 @@ def _(old: State) -> State:
     return _state("atoms", points=old["points"], masses=old["masses"])
 
 
-@_format_1("Schema", held=True)
+@_format_1("Schema")
 def _(old: State) -> State:
     return _state("schema", names=old["names"], levels=old["levels"], kinds=old["kinds"])
 

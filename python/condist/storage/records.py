@@ -64,14 +64,6 @@ def _restore(format_number: int, saved: Any) -> object:
             f"This model was saved in format {format_number}, but this version of condist reads "
             f"formats up to {FORMAT}. Upgrade condist to open it."
         )
-    if format_number == 1:
-        # Until every class is a Record.
-        from condist._storage import _CLASSES
-
-        for name in import_module("condist").__all__:
-            getattr(import_module("condist"), name)
-        if saved in _CLASSES:
-            return object.__new__(_CLASSES[saved])
     return migrations.opened(format_number, saved, from_state)
 
 

@@ -12,7 +12,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from condist._base import Estimator
-from condist._estimator import Estimator as Old
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.data import Dataset, Schema, as_vector
@@ -48,7 +47,7 @@ class GivenRegressors(Record, kind="given_regressors"):
         seeds = rng.integers(2**31, size=int(folds.max()) + 1).tolist()
         is_weighted = weights is not None and np.ptp(weights) > 0
         argument = _weight_argument(estimator) if is_weighted else None
-        categories = _category_codes(X) if isinstance(estimator, Estimator | Old) else []
+        categories = _category_codes(X) if isinstance(estimator, Estimator) else []
 
         def fit(k: int) -> tuple[Any, Floats]:
             is_used, model = folds != k, clone(estimator)
@@ -86,7 +85,7 @@ def reads_tables(estimator: Any) -> bool:
     """Whether a regressor has a part that picks, codes or fills in columns."""
 
     def prepares(part: BaseEstimator) -> bool:
-        if isinstance(part, ColumnTransformer | FunctionTransformer | Estimator | Old):
+        if isinstance(part, ColumnTransformer | FunctionTransformer | Estimator):
             return True
         inputs = get_tags(part).input_tags
         is_imputer = type(part).__module__.startswith("sklearn.impute")
