@@ -5,8 +5,8 @@ mod common;
 use common::{SIZES, quick, time, uniform};
 use condist::parallel::Workers;
 use condist::spline::{
-    Curves, Design, Family, Integral, Margin, Query, Regression, RowLikelihood, Softmax,
-    derivatives, running_outer_products,
+    Curves, Design, Integral, Margin, Query, Regression, RowLikelihood, Softmax, derivatives,
+    families, running_outer_products,
 };
 use criterion::{Criterion, criterion_group, criterion_main};
 
@@ -45,7 +45,12 @@ fn fitting(c: &mut Criterion) {
 
         let y: Vec<f64> = x[..n].iter().map(|u| u.round()).collect();
         let labels: Vec<usize> = (0..n).map(|row| row % 3).collect();
-        passes(c, "logistic", &tensor, &Regression::new(Family::Binomial, &y, None, None).unwrap());
+        passes(
+            c,
+            "logistic",
+            &tensor,
+            &Regression::new(families::Binomial, &y, None, None).unwrap(),
+        );
         passes(c, "three classes", &additive, &Softmax::new(3, &labels, None).unwrap());
         for (case, to, is_density) in [("density", &[1.0][..], true), ("hazard", &x[..n], false)] {
             let integral = Integral::new(&margin, (&[0.0], to), None, n, is_density).unwrap();

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use super::run;
 use crate::error::ensure;
 use crate::spline::{
-    self, Curves, Family, Given, Integral, Query, Regression, RowLikelihood, Softmax,
+    self, Curves, Given, Integral, Query, Regression, RowLikelihood, Softmax, families,
 };
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
@@ -160,17 +160,21 @@ impl SplineDesign {
         offsets: Option<Vector>,
         with_information: bool,
     ) -> PyResult<Derivatives<'py>> {
-        let family = match family {
-            "gaussian" => Family::Gaussian,
-            "binomial" => Family::Binomial,
-            "poisson" => Family::Poisson,
-            "gamma" => Family::Gamma,
-            "inverse_gaussian" => Family::InverseGaussian,
+        let (y, weights, offsets) = (y.as_slice()?, optional(&weights)?, optional(&offsets)?);
+        macro_rules! with {
+            ($family:expr) => {
+                &Regression::new($family, y, weights, offsets)?
+            };
+        }
+        let data: &dyn RowLikelihood = match family {
+            "gaussian" => with!(families::Gaussian),
+            "binomial" => with!(families::Binomial),
+            "poisson" => with!(families::Poisson),
+            "gamma" => with!(families::Gamma),
+            "inverse_gaussian" => with!(families::InverseGaussian),
             _ => return Err(PyValueError::new_err(format!("unknown family {family}"))),
         };
-        let data =
-            Regression::new(family, y.as_slice()?, optional(&weights)?, optional(&offsets)?)?;
-        self.derivatives(py, rows_of(&coefficients)?, &data, with_information)
+        self.derivatives(py, rows_of(&coefficients)?, data, with_information)
     }
 
     fn softmax<'py>(

@@ -9,18 +9,71 @@ use super::design::TILE;
 use super::math::{exp, ln_1p_unit};
 use crate::error::{Result, ensure};
 
-/// The link is the identity for `Gaussian`, the logit for `Binomial`, and otherwise the log.
-#[derive(Clone, Copy, Debug)]
-pub enum Family {
-    Gaussian,
-    Binomial,
-    Poisson,
-    Gamma,
-    InverseGaussian,
+/// A distribution of the response with its link.
+pub trait Family: Sync {
+    /// One row's log-likelihood, its derivative in `eta`, and minus its second derivative.
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64);
 }
 
-pub struct Regression<'a> {
-    family: Family,
+/// With the identity link.
+pub struct Gaussian;
+
+impl Family for Gaussian {
+    #[inline(always)]
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        (-0.5 * (y - eta) * (y - eta), y - eta, 1.0)
+    }
+}
+
+/// With the logit link. All families below have the log link.
+pub struct Binomial;
+
+impl Family for Binomial {
+    #[inline(always)]
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        let odds = exp(-eta.abs());
+        let likelier = 1.0 / (1.0 + odds);
+        // Measured from the likelier class, so that a tiny residual is not rounded away.
+        let (miss, sign) = if eta > 0.0 { (y - 1.0, 1.0) } else { (y, -1.0) };
+        let rarer = odds * likelier;
+        (miss * eta - ln_1p_unit(odds), miss + sign * rarer, rarer * likelier)
+    }
+}
+
+pub struct Poisson;
+
+impl Family for Poisson {
+    #[inline(always)]
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        let mean = exp(eta);
+        (y * eta - mean, y - mean, mean)
+    }
+}
+
+pub struct Gamma;
+
+impl Family for Gamma {
+    #[inline(always)]
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        let ratio = y * exp(-eta);
+        (-ratio - eta, ratio - 1.0, ratio)
+    }
+}
+
+/// It is concave only in expectation, so that curvature is used.
+pub struct InverseGaussian;
+
+impl Family for InverseGaussian {
+    #[inline(always)]
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        let inverse_mean = exp(-eta);
+        let excess = y * inverse_mean - 1.0;
+        (-0.5 * excess * excess / y, excess * inverse_mean, inverse_mean)
+    }
+}
+
+pub struct Regression<'a, F> {
+    family: F,
     y: &'a [f64],
     weights: Option<&'a [f64]>,
     offsets: Option<&'a [f64]>,
@@ -48,9 +101,9 @@ pub(super) fn weights_of<'a>(weights: Option<&'a [f64]>, rows: &Range<usize>) ->
     weights.map_or(&[1.0; TILE][..rows.len()], |weights| &weights[rows.clone()])
 }
 
-impl<'a> Regression<'a> {
+impl<'a, F> Regression<'a, F> {
     pub fn new(
-        family: Family,
+        family: F,
         y: &'a [f64],
         weights: Option<&'a [f64]>,
         offsets: Option<&'a [f64]>,
@@ -60,7 +113,7 @@ impl<'a> Regression<'a> {
     }
 }
 
-impl RowLikelihood for Regression<'_> {
+impl<F: Family> RowLikelihood for Regression<'_, F> {
     fn rows(&self) -> usize {
         self.y.len()
     }
@@ -71,8 +124,8 @@ impl RowLikelihood for Regression<'_> {
 }
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn evaluate_regression(
-    data: &Regression,
+fn evaluate_regression<F: Family>(
+    data: &Regression<F>,
     rows: Range<usize>,
     predictors: &[f64],
     scores: &mut [f64],
@@ -84,41 +137,9 @@ fn evaluate_regression(
     let (predictors, scores, curvatures) =
         (&predictors[..n], &mut scores[..n], &mut curvatures[..n]);
     let mut values = [0.0; TILE];
-    // A macro, so that each family gets a loop of its own to vectorise.
-    macro_rules! each_row {
-        (|$y:ident, $eta:ident| $derivatives:block) => {
-            for (i, value) in values[..n].iter_mut().enumerate() {
-                let ($y, $eta) = (y[i], predictors[i] + offsets[i]);
-                let (v, s, c) = $derivatives;
-                (*value, scores[i], curvatures[i]) =
-                    (weights[i] * v, weights[i] * s, weights[i] * c);
-            }
-        };
-    }
-    match data.family {
-        Family::Gaussian => each_row!(|y, eta| { (-0.5 * (y - eta) * (y - eta), y - eta, 1.0) }),
-        Family::Binomial => each_row!(|y, eta| {
-            let odds = exp(-eta.abs());
-            let likelier = 1.0 / (1.0 + odds);
-            // Measured from the likelier class, so that a tiny residual is not rounded away.
-            let (miss, sign) = if eta > 0.0 { (y - 1.0, 1.0) } else { (y, -1.0) };
-            let rarer = odds * likelier;
-            (miss * eta - ln_1p_unit(odds), miss + sign * rarer, rarer * likelier)
-        }),
-        Family::Poisson => each_row!(|y, eta| {
-            let mean = exp(eta);
-            (y * eta - mean, y - mean, mean)
-        }),
-        Family::Gamma => each_row!(|y, eta| {
-            let ratio = y * exp(-eta);
-            (-ratio - eta, ratio - 1.0, ratio)
-        }),
-        // With the log link this one is concave only in expectation, so that curvature is used.
-        Family::InverseGaussian => each_row!(|y, eta| {
-            let inverse_mean = exp(-eta);
-            let excess = y * inverse_mean - 1.0;
-            (-0.5 * excess * excess / y, excess * inverse_mean, inverse_mean)
-        }),
+    for (i, value) in values[..n].iter_mut().enumerate() {
+        let (v, s, c) = data.family.derivatives(y[i], predictors[i] + offsets[i]);
+        (*value, scores[i], curvatures[i]) = (weights[i] * v, weights[i] * s, weights[i] * c);
     }
     let lanes = values.as_chunks::<8>().0.iter();
     lanes.fold([0.0; 8], |sum, v| std::array::from_fn(|k| sum[k] + v[k])).iter().sum()

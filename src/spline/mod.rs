@@ -6,7 +6,7 @@
 mod curve;
 mod derivatives;
 mod design;
-mod families;
+pub mod families;
 mod integral;
 mod margin;
 mod math;
