@@ -10,7 +10,6 @@ from estimators import CASES
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-
 from splines import saved_values
 from splines.saved_values import X, Y
 

@@ -88,7 +88,7 @@ class LogSplineDistributions(Distributions):
         return self._ask(query, np.broadcast_to(np.c_[list(points)], (len(points), len(self))))
 
 
-class SplineDensityDistributions(LogSplineDistributions):
+class SplineDensityDistributions(LogSplineDistributions, kind="density_forecast"):
     """Densities that are the exponential of a spline between its outer breaks.
 
     On an unbounded side the density goes on from its value at the break, and falls as a power of
@@ -183,7 +183,7 @@ class Tail:
         return distance + scale * self.mass * (self.mass / (2 * TAIL_INDEX - 1) - 2 * passed)
 
 
-class SplineHazardDistributions(LogSplineDistributions):
+class SplineHazardDistributions(LogSplineDistributions, kind="hazard_forecast"):
     """Times to an event, for subjects at risk from the start of ``span``.
 
     Past the end of ``span``, the hazard stays at its last value.

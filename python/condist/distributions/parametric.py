@@ -61,7 +61,7 @@ class ContinuousParametricDistributions(ParametricDistributions):
         return self._paired(lambda values: self._scipy("logpdf", values), y)
 
 
-class NormalDistributions(ContinuousParametricDistributions):
+class NormalDistributions(ContinuousParametricDistributions, kind="normal_forecast"):
     """Normal distributions."""
 
     _power = 0
@@ -82,7 +82,7 @@ class NormalDistributions(ContinuousParametricDistributions):
         return (y - self.means) * special.erf(z) + width * peak / np.sqrt(np.pi)
 
 
-class GammaDistributions(ContinuousParametricDistributions):
+class GammaDistributions(ContinuousParametricDistributions, kind="gamma_forecast"):
     """Gamma distributions."""
 
     _power = 2
@@ -104,7 +104,9 @@ class GammaDistributions(ContinuousParametricDistributions):
         return np.maximum(distance - half_gap, 0)
 
 
-class InverseGaussianDistributions(ContinuousParametricDistributions):
+class InverseGaussianDistributions(
+    ContinuousParametricDistributions, kind="inverse_gaussian_forecast"
+):
     """Inverse Gaussian distributions."""
 
     _power = 3
@@ -157,7 +159,7 @@ class InverseGaussianDistributions(ContinuousParametricDistributions):
         return np.maximum(distance - half_gap * step * reach * self.means, 0)
 
 
-class PoissonDistributions(ParametricDistributions):
+class PoissonDistributions(ParametricDistributions, kind="poisson_forecast"):
     """Poisson distributions."""
 
     _power = 1

@@ -23,7 +23,7 @@ _DEGREE = 24
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ProportionalHazardsDistributions(Distributions):
+class ProportionalHazardsDistributions(Distributions, kind="cox_forecast"):
     """Step functions whose cumulative hazard is a multiple of a common baseline.
 
     The data do not say when those who outlive the last event time will fail. That mass lies at

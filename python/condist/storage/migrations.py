@@ -178,15 +178,27 @@ def _(old: State) -> State:
 # Spline models
 
 
-@_format_1("Role", "Terms", held=True)
-def _(old: State) -> State:
-    return old | {KIND: old[KIND].lower()}
-
-
-@_format_1("MarginSpec", "Margin", "Space", "FittedFunction", "Layout")
-def _(old: State) -> State:
-    kinds = {"MarginSpec": "margin_spec", "FittedFunction": "function"}
-    return old | {KIND: kinds.get(old[KIND], old[KIND].lower())}
+#: The values that keep their fields, and their kinds.
+_SPLINE_VALUES = {
+    "Role": "role",
+    "Terms": "terms",
+    "NormalDistributions": "normal_forecast",
+    "GammaDistributions": "gamma_forecast",
+    "InverseGaussianDistributions": "inverse_gaussian_forecast",
+    "PoissonDistributions": "poisson_forecast",
+    "SplineDensityDistributions": "density_forecast",
+    "SplineHazardDistributions": "hazard_forecast",
+    "ProportionalHazardsDistributions": "cox_forecast",
+}
+_SPLINE_PARTS = {
+    "MarginSpec": "margin_spec",
+    "Margin": "margin",
+    "Space": "space",
+    "FittedFunction": "function",
+    "Layout": "layout",
+}
+_format_1(*_SPLINE_VALUES, held=True)(lambda old: old | {KIND: _SPLINE_VALUES[old[KIND]]})
+_format_1(*_SPLINE_PARTS)(lambda old: old | {KIND: _SPLINE_PARTS[old[KIND]]})
 
 
 def _spline_fit(old: State, cancelled: str, context: Any) -> State:

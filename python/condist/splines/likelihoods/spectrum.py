@@ -42,7 +42,7 @@ class Whittle(Likelihood[Periodogram]):
     def variables(self) -> list[Variable]:
         values = 2 * np.pi * np.arange(1, self.size + 1) / len(self.data)
         # Spectra have sharp peaks, so they take more knots than a regression.
-        shares, detail = _knot_shares(self.power), 2 * self.size**0.08
+        shares = _knot_shares(self.power)
         return [
             Variable(
                 "frequency",
@@ -51,7 +51,7 @@ class Whittle(Likelihood[Periodogram]):
                 None,
                 0,
                 span=(0, np.pi),
-                detail=detail,
+                detail=4,
                 marks_peaks=True,
             )
         ]

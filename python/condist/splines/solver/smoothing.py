@@ -27,10 +27,13 @@ _UNPENALISED = -1
 _LOG_PRIOR_PRECISION = 0.01
 #: The least log strength per observation, which an atom or a perfect fit would drive to -inf.
 _LEAST_LOG, _LEAST_RELATIVE_LOG = -22.0, -16.0
+#: Far beyond the strength at which a group has vanished, and far below overflow.
 _GREATEST_LOG = 60.0
+#: The mean log roughness of a margin with the usual number of knots is below this.
 _USUAL_LOG_ROUGHNESS = 8.0
-_LONGEST_STEP = 4.0
-_STEPS = 4
+#: The longest step in a log strength, and the most steps for each pass over the rows. These and
+#: the radii below set only the speed.
+_LONGEST_STEP, _STEPS = 4.0, 4
 #: How far a log smoothing parameter may move between two computations of the information.
 _FIRST_RADIUS, _LARGEST_RADIUS = 3.0, 8.0
 
@@ -148,9 +151,8 @@ class Smoother:
         self._members = np.equal.outer(np.arange(count), penalty.groups).astype(float)
         self._ranks = self._members.sum(axis=1)
         # With many knots, the usual strengths would hide from the search all that those can fit.
-        typical = (
-            self._members @ np.log(np.maximum(penalty.roughness, 1)) / np.maximum(self._ranks, 1)
-        )
+        logs = np.log(np.maximum(penalty.roughness, 1))
+        typical = self._members @ logs / np.maximum(self._ranks, 1)
         looser = np.maximum(typical - _USUAL_LOG_ROUGHNESS, 0)
         self._bounds = np.minimum(np.log(size) + least - looser, 0), _GREATEST_LOG
         # The slopes' group has one more member, of size one. So no slope is shrunk to nothing.

@@ -26,9 +26,9 @@ from condist.terms import MarginSpec, Role, Terms, maximal_sets
 MAX_FUNCTIONS = 6000
 #: Automatic knots thin out to keep the coefficients below this, since time goes as their cube.
 COMFORTABLE = 700
+#: The limits of the Rust core: its quadrature, and its 16-bit numbers of cells.
 _MAX_INTEGRATED_DEGREE = 15
 _MAX_CELLS = 50_000
-_UNEVEN = 30
 _ROWS_WORTH_THREADS = 100_000
 
 
@@ -92,7 +92,8 @@ class Layout:
             curved = sum(self.specs[j].kind == "spline" for j in product)
             for j in product:
                 orders[j] = max(orders[j], curved)
-        # The paper's rate for twice differentiable functions. A penalty can afford more knots.
+        # The paper's rate for twice differentiable functions. The factors are generous, since a
+        # penalty undoes a surplus, but less so in products, whose size multiplies.
         wanted = [
             size ** (1 / (4 + order))
             * (2.2 if order == 1 else 1.3)
@@ -246,11 +247,8 @@ def _margin(spec: MarginSpec, column: Variable, automatic_knots: int, tail_knots
         breaks = quantile_breaks(sample, count, ends, degree)
         if spec.knots is None and is_covariate:
             breaks, degree = fence_outliers(breaks, sample), sample.count_distinct(degree + 1) - 1
-        elif spec.knots is None and column.use == "density":
+        elif spec.knots is None:
             breaks = follow_tails(breaks, sample, tail_knots)
-        elif spec.knots is None and (widths := np.diff(breaks)).max() > _UNEVEN * widths.min():
-            # Times that span orders of magnitude need knots among the earliest and latest events.
-            breaks = follow_tails(breaks, sample, 2 * tail_knots)
     # The cell that reaches out to a wild value must not make all others stiff.
     widest = 0 if column.marks_peaks else WIDEST if is_covariate else np.inf
     table, tails = bases.b_splines(breaks, degree), int(spec.extrapolation == "linear")
