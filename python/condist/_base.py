@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning, NotFittedError
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 
 from condist._typing import Floats, Table
-from condist.data.arguments import as_array
+from condist.data.arguments import as_array, check_choice
 from condist.data.dataset import Dataset
 from condist.data.schema import Schema
-from condist.storage.records import Record, State
+from condist.storage import Record, State
 
 
 class HasSchema(Protocol):
@@ -44,6 +44,12 @@ class Estimator(Record, BaseEstimator, Generic[Model]):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        # A model without covariates takes no gaps and has no time.
+        settings = {"missing": "error", "weight_type": "relative", "time": None}
+        settings = {name: getattr(self, name, default) for name, default in settings.items()}
+        check_choice(settings["missing"], "missing", ("indicate", "error"))
+        check_choice(settings["weight_type"], "weight_type", ("relative", "frequency"))
+        options = settings | options
         data = Dataset.read(X, y, sample_weight, allow_vector=self._takes_vector, **options)
         if y is not None and as_array(y, "y").shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; it is flattened."
@@ -80,6 +86,12 @@ class Estimator(Record, BaseEstimator, Generic[Model]):
         owner = type(self).__name__
         return self._model.schema.read(X, allow_vector=self._takes_vector, owner=owner)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = getattr(self, "missing", "error") == "indicate"
+        return tags
+
     def _fields(self) -> State:
         return self._settings() | {"model_": vars(self).get("_model_")}
 
@@ -88,6 +100,5 @@ class Estimator(Record, BaseEstimator, Generic[Model]):
         """A parameter that is newer than the state takes its default."""
         self, model = cls.__new__(cls), values.pop("model_")
         parameters = inspect.signature(cls).parameters.values()
-        vars(self).update({p.name: p.default for p in parameters if p.default is not p.empty})
-        vars(self).update(values)
+        self.__dict__ = {p.name: p.default for p in parameters if p.default is not p.empty} | values
         return self if model is None else self._adopt(model)

@@ -5,14 +5,15 @@ Its threads slow small matrices down, compete with ours, and change the last bit
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
 _lock = threading.Lock()
-_limit = ExitStack()
+_limits: list[Any] = []
 _users = 0
 
 
@@ -22,7 +23,8 @@ def serial_blas() -> Iterator[None]:
     global _users
     with _lock:
         if _users == 0:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _limits.append(_controller().select(user_api="blas").limit(limits=1))
+            _hand_over()
         _users += 1
     try:
         yield
@@ -30,7 +32,14 @@ def serial_blas() -> Iterator[None]:
         with _lock:
             _users -= 1
             if _users == 0:
-                _limit.close()
+                _limits.pop().restore_original_limits()
+                _hand_over()
+
+
+def _hand_over() -> None:
+    """threadpoolctl lets one thread set the limit, until that thread leaves a ``with`` block."""
+    with _controller().select(user_api="blas").limit():
+        pass
 
 
 def serial_openmp() -> AbstractContextManager[object]:

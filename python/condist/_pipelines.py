@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,7 +13,10 @@ from condist.distributions import Distributions
 def _layers(model: Any) -> list[Any]:
     """The transformers of any pipelines and searches, in order, and then the estimator."""
     if isinstance(model, Pipeline):
-        return [model[:-1]] * (len(model) > 1) + _layers(model[-1])
+        steps = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
+        return steps + _layers(model[-1])
+    if isinstance(model, FrozenEstimator):
+        return _layers(model.estimator)
     if hasattr(model, "refit"):
         check_is_fitted(model)
         if not model.refit:
@@ -34,16 +38,19 @@ def unwrap(model: Any, X: Table) -> tuple[Any, Table]:
     return estimator, X
 
 
-def predict_distribution(model: Any, X: Table) -> Distributions:
-    """The predicted distributions of a model, which may be a ``Pipeline`` or a fitted search."""
+def predict_distribution(model: Any, X: Table, **options: Any) -> Distributions:
+    """The predicted distributions of a model, which may be a ``Pipeline`` or a fitted search.
+
+    ``options``, such as an ``offset``, go to the final estimator.
+    """
     estimator, X = reach(model, X, "predict_distribution", "distributions")
-    return estimator.predict_distribution(X)
+    return estimator.predict_distribution(X, **options)
 
 
-def predict_interval(model: Any, X: Table, coverage: float = 0.9) -> Floats:
+def predict_interval(model: Any, X: Table, coverage: float = 0.9, **options: Any) -> Floats:
     """The prediction intervals of a model, which may be a ``Pipeline`` or a fitted search."""
     estimator, X = reach(model, X, "predict_interval", "intervals")
-    return estimator.predict_interval(X, coverage)
+    return estimator.predict_interval(X, coverage, **options)
 
 
 def reach(model: Any, X: Table, method: str, what: str) -> tuple[Any, Table]:

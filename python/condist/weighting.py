@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from condist._typing import Floats
 from condist.data import as_floats, as_vector
-from condist.storage.records import Record, State
+from condist.storage import Record, State
 
 #: "empirical", "lebesgue", `Atoms`, a SciPy distribution or a distribution function.
 Weighting: TypeAlias = Any
@@ -131,17 +131,31 @@ def _mass_below(distribution: Any, thresholds: Floats) -> Floats:
 
 
 def _scipy_mass_below(distribution: Any, points: Floats) -> Floats:
-    # Stepping just below an atom fails here: SciPy rounds the step away when it shifts by `loc`.
-    mass = as_floats(distribution.cdf(points), "weighting", finite=False)
+    if not _is_discrete(distribution):
+        return as_floats(distribution.cdf(points), "weighting", finite=False)
+    # Between their atoms, some of SciPy's discrete CDFs interpolate, and some are NaN.
+    law = getattr(distribution, "dist", distribution)
+    origin = float(distribution.median())
+    if hasattr(law, "xk"):
+        atoms = law.xk + (distribution.support()[0] - law.xk[0])
+        return Atoms(atoms, law.pk)._mass_below(points)
+    steps = np.ceil(points - origin) - 1
+    # Adding the origin back may round up to the point itself, or down to below the atom.
+    steps -= origin + steps >= points
+    return as_floats(
+        distribution.cdf(origin + steps + 1e-9 * (origin % 1 > 0)), "weighting", finite=False
+    )
+
+
+def _is_discrete(distribution: Any) -> bool:
+    """SciPy's newer classes all have a pmf, which a continuous one may be unable to compute."""
+    if hasattr(distribution, "rvs"):
+        return hasattr(distribution, "pmf")
     if not hasattr(distribution, "pmf"):
-        return mass
-    if not hasattr(distribution, "rvs") and distribution.pmf(distribution.median()) > 0:
-        # SciPy's newer discrete classes interpolate their CDF between the integers.
-        return as_floats(distribution.cdf(np.ceil(points) - 1), "weighting", finite=False)
-    atoms = distribution.pmf(points)
-    # Subtracting an atom leaves rounding noise, which must not pass for mass.
-    before = distribution.cdf(points - 1e-9 * np.maximum(1, np.abs(points)))
-    return np.where(atoms > 0, before, mass)
+        return False
+    # A discrete one has an infinite density at its atoms, and none between them.
+    at, beside = distribution.pdf(distribution.median() + np.array([0, 0.5]))
+    return bool(np.isinf(at) and beside == 0)
 
 
 def _call(function: Callable[[Any], Any], points: Floats) -> Floats:

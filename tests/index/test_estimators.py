@@ -16,9 +16,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 # The checks fit hundreds of times, so the search is cut short.
 @parametrize_with_checks(
     [
-        DistributionalIndexRegressor(effort=0.02),
-        DistributionalIndexRegressor(method="score"),
-        MonotoneIndexRegressor(effort=0.02),
+        DistributionalIndexRegressor(effort=0.02, weight_type="frequency"),
+        DistributionalIndexRegressor(method="score", weight_type="frequency"),
+        MonotoneIndexRegressor(effort=0.02, weight_type="frequency"),
         IsotonicDistributionalRegressor(),
     ]
 )

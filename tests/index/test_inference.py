@@ -30,8 +30,8 @@ def sample(n, seed, response="gaussian"):
     return X, draws[response].astype(float)
 
 
-def scored(X, y, weights=None):
-    return DistributionalIndexRegressor(method="score").fit(X, y, weights)
+def scored(X, y, weights=None, **options):
+    return DistributionalIndexRegressor(method="score", **options).fit(X, y, weights)
 
 
 @pytest.mark.parametrize("response", ["gaussian", "count", "binary"])
@@ -69,11 +69,11 @@ def test_small_units_make_no_noise_significant():
     assert ((small.summary()["lower 95%"] < truth) & (truth < small.summary()["upper 95%"])).all()
 
 
-def test_whole_weights_are_copies_and_others_have_no_scale():
+def test_frequency_weights_are_copies_and_others_have_no_scale():
     X, y = sample(500, 0)
     counts = np.random.default_rng(0).integers(1, 4, 500)
-    copied = scored(X.repeat(counts, axis=0), y.repeat(counts))
-    assert_allclose(scored(X, y, counts).coef_cov_, copied.coef_cov_)
+    copied = scored(X.repeat(counts, axis=0), y.repeat(counts), weight_type="frequency")
+    assert_allclose(scored(X, y, counts, weight_type="frequency").coef_cov_, copied.coef_cov_)
     for unit in 0.37, 1e300:
         assert_allclose(scored(X, y, np.full(500, unit)).coef_se_, scored(X, y).coef_se_)
 
@@ -130,10 +130,13 @@ def test_bands_hold_the_true_quantiles():
     assert 0.9 <= np.mean(held) <= 0.99
 
 
-def test_bands_read_whole_weights_as_copies():
+def test_bands_read_frequency_weights_as_copies():
     X, y = sample(100, 0)
     counts = np.random.default_rng(0).integers(0, 9, 100)
-    model, copies = scored(X, y, counts), (X.repeat(counts, axis=0), y.repeat(counts))
+    model, copies = (
+        scored(X, y, counts, weight_type="frequency"),
+        (X.repeat(counts, axis=0), y.repeat(counts)),
+    )
     weighted = confidence_bands(model, X, y, sample_weight=counts, n_resamples=10)
     assert_allclose(
         weighted.coef.lower, confidence_bands(model, *copies, n_resamples=10).coef.lower

@@ -76,7 +76,7 @@ def test_a_frequency_table_gives_the_intervals_of_its_rows():
     x, y, counts = [0, 0, 1, 1, 1], [0, 1, 0, 1, 2], [990, 10, 10, 500, 490]
     rows = np.repeat(x, counts)[:, None], np.repeat(y, counts)
     for model in (
-        IsotonicDistributionalRegressor().fit(x, y, counts),
+        IsotonicDistributionalRegressor(weight_type="frequency").fit(x, y, counts),
         DistributionalIndexRegressor().fit(*rows),
     ):
         assert model.predict_interval([[0], [1]]).tolist() == [[0, 0], [1, 2]]

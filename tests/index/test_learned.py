@@ -28,7 +28,9 @@ def score(model, X_new=X[TEST], y=Y[TEST]):
     return metrics.crps(y, model.predict_distribution(X_new))
 
 
-@parametrize_with_checks([LearnedIndexRegressor(cv=2), LearnedIndexRegressor(Ridge(), cv=2)])
+@parametrize_with_checks(
+    [LearnedIndexRegressor(learner, cv=2, weight_type="frequency") for learner in (None, Ridge())]
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -67,7 +69,9 @@ def test_many_categories_are_learned_without_leaking():
 
 def test_a_frequency_table_keeps_its_cells_apart():
     cells = np.repeat([[0], [1], [2]], 2, axis=0)
-    model = LearnedIndexRegressor().fit(cells, [0, 1] * 3, [900, 100, 200, 800, 500, 500])
+    model = LearnedIndexRegressor(weight_type="frequency").fit(
+        cells, [0, 1] * 3, [900, 100, 200, 800, 500, 500]
+    )
     np.testing.assert_allclose(model.predict([[0], [1], [2]]), [0.1, 0.8, 0.5], atol=0.01)
 
 

@@ -1,17 +1,16 @@
 """Converts arguments to aligned, native float64 arrays, or says why it cannot."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats, Seed
-from condist.data.cells import Kind, in_days, read_cells
-
-#: Whole weights with a larger sum than this cannot be counts of rows.
-_MOST_COUNTED = 1e12
+from condist.data.cells import in_days, read_cells
 
 
 def titled(name: str, values: Any) -> str:
@@ -31,6 +30,12 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     """``values`` as an array of its own type, with masked entries made missing."""
     if hasattr(type(values), "toarray"):
         raise TypeError(f"{name} is sparse, and sparse input is not supported. Call .toarray().")
+    if len(getattr(values, "column_names", ())) == 1:
+        return as_array(values.column(0), name)[:, None]
+    arrow_type = getattr(getattr(values, "dtype", None), "pyarrow_dtype", None)
+    if hasattr(arrow_type or getattr(values, "type", None), "index_type"):
+        # NumPy would read a null in an Arrow dictionary as one of its values.
+        values = values.tolist() if arrow_type else values.to_pylist()
     try:
         return np.asarray(_unmasked(values))
     except ValueError as error:
@@ -52,10 +57,17 @@ def _unmasked(values: Any) -> Any:
     return np.where(values.mask, gap, values.data)
 
 
-def read_numbers(array: NDArray[Any], name: str) -> tuple[Floats, Kind]:
+def read_numbers(array: NDArray[Any], name: str) -> tuple[Floats, str]:
     """An array as numbers, NaN where it is missing, and what they stand for."""
     if array.dtype.kind in "biuf":
-        return np.require(array, np.float64, ["ALIGNED", "ENSUREARRAY"]), "numbers"
+        numbers = np.require(array, np.float64, ["ALIGNED", "ENSUREARRAY"])
+        is_huge = array.dtype.kind in "iu" and np.abs(numbers).max(initial=0) >= 2**53
+        if is_huge and len(np.unique(numbers)) < len(np.unique(array)):
+            raise ValueError(
+                f"{name} holds integers so large that float64 cannot tell them apart. Subtract "
+                "the least of them, or give the column a categorical type if they are labels."
+            )
+        return numbers, "numbers"
     if array.dtype.kind in "mM":
         return in_days(array), "dates" if array.dtype.kind == "M" else "durations"
     if fields := array.dtype.names:
@@ -118,12 +130,6 @@ def as_weights(sample_weight: ArrayLike | None, length: int) -> Floats | None:
     return weights
 
 
-def are_counts(weights: Floats) -> bool:
-    """Whether weights can be read as numbers of copies."""
-    is_small = weights.max() <= _MOST_COUNTED and weights.sum() <= _MOST_COUNTED
-    return bool(is_small and (weights == np.rint(weights)).all())
-
-
 def as_levels(values: ArrayLike, name: str) -> Floats:
     """Probabilities of any shape."""
     levels = as_floats(values, name)
@@ -152,3 +158,20 @@ def check_share(value: object, name: str) -> None:
     """Raise unless a parameter lies strictly between 0 and 1."""
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
+
+
+def check_aligned(arguments: Mapping[str, object]) -> None:
+    """Rows pair by position, so refuse pandas objects whose labels pair them in another way."""
+    labelled: dict[str, Any] = {
+        name: value.index
+        for name, value in arguments.items()
+        if is_pandas_series(value) or is_pandas_dataframe(value)
+    }
+    for (name, own), (other, theirs) in pairwise(labelled.items()):
+        is_comparable = len(own) == len(theirs) and own.nlevels == theirs.nlevels
+        if is_comparable and not own.equals(theirs) and own.symmetric_difference(theirs).empty:
+            raise ValueError(
+                f"{titled(other, arguments[other])} has the index labels of {name} in another "
+                f"order. Pass {other}.loc[{name}.index] to pair the rows by label, or "
+                f"{other}.to_numpy() to pair them by position."
+            )

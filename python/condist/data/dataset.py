@@ -1,18 +1,20 @@
 """The arguments of ``fit``, read once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats, Integers, Table
-from condist.data.arguments import are_counts, as_array, as_vector, as_weights, titled
-from condist.data.cells import distinct_cells
-from condist.data.columns import check_aligned
-from condist.data.schema import Schema
+from condist.data.arguments import as_array, as_vector, as_weights, check_aligned, titled
+from condist.data.cells import distinct_cells, is_missing
+from condist.data.columns import take_apart
+from condist.data.schema import Schema, labels_of
+from condist.data.training import TrainingTable
 
 #: Checks an array, given what errors call it, and returns an entry for each row.
 Reader: TypeAlias = Callable[[NDArray[Any], str], NDArray[Any]]
@@ -49,38 +51,60 @@ class Dataset:
         offset: ArrayLike | None = None,
         read_target: Reader = as_vector,
         allow_vector: bool = False,
-        is_read: bool = True,
+        missing: str = "error",
+        weight_type: str = "relative",
+        time: str | int | None = None,
+        offset_column: str | int | None = None,
+        uses: Callable[[list[str]], Collection[int]] | None = None,
     ) -> Self:
-        check_aligned(
-            {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups, "offset": offset}
-        )
-        schema, matrix = Schema.learn(X, allow_vector=allow_vector) if is_read else Schema.unread(X)
-        weights, rows = as_weights(sample_weight, length := len(matrix)), None
-        if weights is not None and not weights.all():
-            rows = np.flatnonzero(weights)
-            (schema, matrix), weights = schema.without_unused_levels(matrix[rows]), weights[rows]
+        """``uses`` gives the positions of the columns that the model needs, from all labels."""
+        given = {"y": y, "sample_weight": sample_weight, "groups": groups, "offset": offset}
+        check_aligned({"X": X} | given)
+        columns = take_apart(X, allow_vector)
+        labels = labels_of(columns.names, columns.shape[1])
+        clock = None if time in (None, "auto") else position_of(time, labels, "time")
+        complete = () if offset_column is None else (position_of(offset_column, labels, "offset"),)
+        used = None if uses is None else {*uses(labels), *complete}
+        table = TrainingTable.read(columns, () if missing == "ignore" else used)
 
-        def kept(values: ArrayLike | None, name: str, read: Reader) -> Any:
-            if values is None:
-                return None
-            if (array := as_array(values, name)).shape[:1] != (length,):
-                raise ValueError(f"{name} has shape {array.shape}, but X has {length} rows.")
-            return read(array if rows is None else array[rows], titled(name, values))
+        arrays = {
+            name: _by_row(v, name, columns.shape[0]) for name, v in given.items() if v is not None
+        }
+        is_kept = np.ones(columns.shape[0], bool)
+        if missing != "error" and "y" in arrays and len(empty := table.empty_rows()):
+            is_kept[empty] = [
+                not is_missing(cell)
+                for cell in arrays["y"][empty].reshape(len(empty), -1)[:, 0].tolist()
+            ]
+            # A real row stands in for the empty ones, so that errors give the right row numbers.
+            stand_ins = np.where(is_kept, np.arange(len(is_kept)), is_kept.argmax())
+            arrays = {name: array[stand_ins] for name, array in arrays.items()}
+        if (weights := as_weights(arrays.get("sample_weight"), len(is_kept))) is not None:
+            is_kept &= weights > 0
+        rows = None if is_kept.all() else np.flatnonzero(is_kept)
 
-        is_frequency, unit = weights is None or are_counts(weights), 1.0
-        if weights is not None and not is_frequency:
-            relative = np.maximum(weights / weights.max(), 1e-150)
-            unit, weights = weights.max() * relative.mean(), relative / relative.mean()
+        def kept(name: str, read: Reader) -> Any:
+            return (
+                _taken(read(arrays[name], titled(name, given[name])), rows)
+                if name in arrays
+                else None
+            )
+
+        target, is_frequency = kept("y", read_target), weight_type == "frequency"
+        weights, unit = _scaled(_taken(weights, rows), is_frequency)
+        times = _times(table, rows, clock, time == "auto")
+        schema, matrix = table.learn(rows, weights, missing, used, complete)
         return cls(
             schema,
             matrix,
-            np.empty(0) if y is None else kept(y, "y", read_target),
-            None if weights is None or (weights == 1).all() else weights,
+            np.empty(0) if target is None else target,
+            weights,
             is_frequency,
             unit,
-            groups=kept(groups, "groups", lambda values, name: distinct_cells(values, name)[1]),
-            offset=kept(offset, "offset", as_vector),
-            rows=rows,
+            kept("groups", _group_numbers),
+            times,
+            matrix[:, complete[0]].copy() if complete else kept("offset", as_vector),
+            rows,
         )
 
     def __len__(self) -> int:
@@ -111,3 +135,65 @@ class Dataset:
 
     def mean(self, values: Floats) -> float:
         return self.total(values) / self.size
+
+
+def position_of(column: object, labels: list[str], parameter: str) -> int:
+    """The position of a column that a parameter gives by name or by position."""
+    if isinstance(column, Integral) and -len(labels) <= int(column) < len(labels):
+        return int(column) % len(labels)
+    if not isinstance(column, str | Integral) or str(column).strip() not in labels:
+        shown = ", ".join(map(repr, labels[:20])) + ", ..." * (len(labels) > 20)
+        raise ValueError(f"{parameter} must name a column, but is {column!r}. X has {shown}.")
+    return labels.index(str(column).strip())
+
+
+def _by_row(values: Any, name: str, rows: int) -> NDArray[Any]:
+    if (array := as_array(values, name)).shape[:1] != (rows,):
+        raise ValueError(f"{name} has shape {array.shape}, but X has {rows} rows.")
+    return array
+
+
+def _taken(values: Any, rows: Integers | None) -> Any:
+    return values if values is None or rows is None else values[rows]
+
+
+def _scaled(weights: Floats | None, is_frequency: bool) -> tuple[Floats | None, float]:
+    if weights is None:
+        return None, 1.0
+    unit = 1.0
+    if not is_frequency:
+        relative = np.maximum(weights / weights.max(), 1e-150)
+        unit, weights = float(weights.max() * relative.mean()), relative / relative.mean()
+    elif (weights != np.rint(weights)).any() or weights.max() > 2**53 / len(weights):
+        raise ValueError(
+            "weight_type='frequency' counts copies of rows, so sample_weight must hold whole "
+            "numbers, with a sum below 2**53. Use weight_type='relative' for other weights."
+        )
+    return None if (weights == 1).all() else weights, unit
+
+
+def _group_numbers(groups: NDArray[Any], name: str) -> Integers:
+    """In the order of the labels, so that the order of the rows has no effect."""
+    distinct, positions = distinct_cells(groups.reshape(len(groups), -1).squeeze(1), name)
+    if any(map(is_missing, distinct)):
+        raise ValueError(f"{name} has a missing value. Give each row a group, or one of its own.")
+    return np.unique(list(map(str, distinct)), return_inverse=True)[1][positions]
+
+
+def _times(
+    table: TrainingTable, rows: Integers | None, clock: int | None, is_automatic: bool
+) -> Floats | None:
+    """The values of the column ``clock``, or of the first complete column of dates."""
+    if clock is not None:
+        if table.kinds[clock] in ("text", "categories", "unused"):
+            title = table.columns.title(clock)
+            raise ValueError(f"time must be dates, numbers or ordered categories, unlike {title}.")
+        return as_vector(
+            _taken(table.values[clock], rows), f"time, {table.columns.title(clock)},"
+        ).copy()
+    dates = (
+        _taken(v, rows)
+        for v, kind in zip(table.values, table.kinds, strict=True)
+        if "dates" in kind
+    )
+    return next((v.copy() for v in dates if np.isfinite(v).all()), None) if is_automatic else None

@@ -1,98 +1,104 @@
-"""Reads covariate tables: learns their columns at fit, and holds new tables to them."""
+"""The columns of a training table, to which new tables are held."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from condist._typing import Floats, Table
-from condist.data.arguments import check_finite, read_numbers
-from condist.data.categories import code_categories, learn_categories
-from condist.data.cells import Kind
-from condist.data.columns import Columns, take_apart, title_of
+from condist.data import coding
+from condist.data.arguments import check_finite
+from condist.data.cells import label_of
+from condist.data.columns import Columns, take_apart
 from condist.storage import Record
 
-MAX_ROWS = 1_000_000_000
 #: The most columns, also after categories are coded as indicators.
 MAX_COLUMNS = 5000
 #: The most numbers that coding categories may add to a table, which is 8 GB.
 MAX_INDICATOR_CELLS = 1_000_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Schema(Record, kind="schema"):
-    """The columns of the training table.
+    """How a table becomes a finite float64 matrix, which may share memory with it.
 
-    Tables become float64 matrices, in which a category is its position in ``levels`` and a date
-    is the days since 1970. A matrix may have any layout and share memory with the input.
+    A date is the days since 1970, and an unused column is 0. A category is its position in
+    ``levels``; one past the last stands for an average category. After the columns of X comes an
+    indicator for each of ``gaps``, and ``levels``, ``kinds`` and ``typical`` cover these too.
     """
 
     #: None if the table had no column names.
     names: tuple[str, ...] | None
-    #: For each column its categories, or None if it holds numbers or dates.
     levels: tuple[tuple[str, ...] | None, ...]
-    #: What each column of the matrix stands for.
-    kinds: tuple[Kind, ...]
-
-    @classmethod
-    def learn(cls, X: Table, *, allow_vector: bool = False) -> tuple[Self, Floats]:
-        """The schema of a training table, and the table as a matrix."""
-        columns = take_apart(X, allow_vector)
-        if not 0 < (n_rows := len(columns[0])) <= MAX_ROWS:
-            raise ValueError(f"X has {n_rows} rows, but a fit needs 1 to {MAX_ROWS:,}.")
-        if len(columns) > MAX_COLUMNS:
-            raise ValueError(f"X has {len(columns)} columns; the limit is {MAX_COLUMNS}.")
-        levels = tuple(learn_categories(columns[j]) for j in range(len(columns)))
-        matrix, kinds = _convert(columns, levels)
-        return cls(columns.names, levels, kinds), matrix
-
-    @classmethod
-    def unread(cls, X: Table) -> tuple[Self, Floats]:
-        """For a table that another library reads: only its shape and names are learned."""
-        names = tuple(X.columns) if hasattr(X, "columns") else None
-        rows, width = X.shape if hasattr(X, "shape") else np.shape(X)
-        return cls(names, (None,) * width, ("unused",) * width), np.zeros((rows, 1))
-
-    def read(self, X: Table, *, allow_vector: bool = False, owner: str = "the model") -> Floats:
-        """A new table as a matrix. Named columns are found by name, and others are ignored."""
-        if "unused" in self.kinds:
-            return self.unread(X)[1]
-        columns = take_apart(X, allow_vector, wanted=self.names)
-        if len(columns) != len(self.levels):
-            raise ValueError(
-                f"X has {len(columns)} features, but {owner} is expecting "
-                f"{len(self.levels)} features as input."
-            )
-        matrix, kinds = _convert(columns, self.levels)
-        if kinds != self.kinds and len(matrix):
-            j = next(j for j, kind in enumerate(kinds) if kind != self.kinds[j])
-            raise ValueError(
-                f"{columns[j].title} held {self.kinds[j]} at fit, but now holds {kinds[j]}."
-            )
-        return matrix
+    #: See `Coded.kind`.
+    kinds: tuple[str, ...]
+    #: The value that stands in for a missing number, or the share of each category.
+    typical: tuple[float | Floats, ...]
+    #: The numeric columns that had missing values.
+    gaps: tuple[int, ...] = ()
+    #: "indicate", "error", or "ignore" for a table that another library checks.
+    missing: str = "error"
+    #: The columns that may never be missing, such as an offset.
+    complete: tuple[int, ...] = ()
 
     @property
     def width(self) -> int:
         """The number of columns of X."""
-        return len(self.kinds)
+        return len(self.kinds) - len(self.gaps)
 
     @property
     def is_date(self) -> list[bool]:
         return [kind.startswith("dates") for kind in self.kinds]
 
-    def without_unused_levels(self, matrix: Floats) -> tuple[Self, Floats]:
-        """The schema and matrix that learning from just these rows would give."""
-        matrix, levels = matrix.copy(), list(self.levels)
-        for j, known in enumerate(self.levels):
-            if known is not None:
-                used, matrix[:, j] = np.unique(matrix[:, j], return_inverse=True)
-                levels[j] = tuple(known[int(code)] for code in used)
-        return replace(self, levels=tuple(levels)), matrix
-
     @property
     def labels(self) -> list[str]:
-        """A name for each column: its own, or ``x0``, ``x1`` and so on."""
-        return list(self.names or (f"x{j}" for j in range(len(self.levels))))
+        """A name for each column of the matrix: its own, or ``x0``, ``x1`` and so on."""
+        own = labels_of(self.names, self.width)
+        return own + [f"{own[j]} is missing" for j in self.gaps]
+
+    def read(self, X: Table, *, allow_vector: bool = False, owner: str = "the model") -> Floats:
+        """A new table as a matrix. Named columns are found by name, and others are ignored."""
+        if {*self.kinds} == {"unused"} and self.missing == "ignore":
+            return np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), self.width))
+        columns = take_apart(X, allow_vector, is_new=True)
+        places = self._places(columns, owner)
+        if columns.matrix is not None and self._is_numeric and places == [*range(columns.shape[1])]:
+            matrix = np.require(columns.matrix, np.float64, ["ALIGNED", "ENSUREARRAY"])
+            if np.isfinite(matrix).all():
+                return matrix
+        matrix = np.zeros((len(self.kinds), columns.shape[0]))
+        for j, place in enumerate(places):
+            if place is not None and columns.shape[0]:
+                matrix[j] = self._column(columns, place, j)
+        if (np.abs(matrix) < self._limits).all():
+            return matrix.T
+        new = self._new_categories(columns, places, matrix) if self.missing == "error" else []
+        titles = [columns.title(place or 0) for place in places]
+        refuse_gaps(matrix, titles, self.missing, self.complete, new)
+        is_unseen = np.isnan(matrix).any(axis=1)
+        is_unseen[list(self.gaps)] = False
+        is_unseen &= [known is None for known in self.levels]
+        is_unseen |= (self.filled(matrix) == self._limits).any(axis=1)
+        if is_unseen.any() and self.missing == "indicate":
+            averaged = np.array(self.labels)[is_unseen].tolist()
+            warnings.warn(
+                f"X has missing values or categories that the fit did not see, in {averaged}. "
+                "Those rows get the forecast of an average value there.",
+                stacklevel=4,
+            )
+        return matrix.T
+
+    def filled(self, columns: Floats) -> Floats:
+        """Fill the gaps of a transposed matrix in place, and mark them in its indicators."""
+        is_gap = np.isnan(columns)
+        columns[self.width :] = is_gap[list(self.gaps)]
+        for j in np.flatnonzero(is_gap.any(axis=1)).tolist():
+            known = self.levels[j]
+            fill = len(known) - (known[-1] == coding.MISSING) if known else self.typical[j]
+            columns[j, is_gap[j]] = fill
+        return columns
 
     @property
     def indicator_labels(self) -> list[str]:
@@ -100,54 +106,138 @@ class Schema(Record, kind="schema"):
         return [
             name
             for label, known in zip(self.labels, self.levels, strict=True)
-            for name in ([label] if known is None else [f"{label}={v}" for v in _coded(known)])
+            for name in ([label] if known is None else [f"{label}={v}" for v in known[1:] or known])
         ]
+
+    @property
+    def indicator_widths(self) -> list[int]:
+        # A lone category keeps its constant column, so that every column has a coefficient.
+        return [max(len(known or ()) - 1, 1) for known in self.levels]
 
     def with_indicators(self, matrix: Floats) -> Floats:
         """Replace each categorical column by indicators of all its categories but the first."""
         if not any(self.levels):
             return matrix
-        widths = [1 if known is None else len(_coded(known)) for known in self.levels]
+        widths = self.indicator_widths
         added = (sum(widths) - len(widths)) * len(matrix)
         if sum(widths) > MAX_COLUMNS or added > MAX_INDICATOR_CELLS:
             raise ValueError(
                 f"Coding the categories of X takes {sum(widths)} columns, {max(widths)} of them "
-                f"for {title_of(self.names, int(np.argmax(widths)))}, in {len(matrix):,} rows. "
-                f"The limit is {MAX_COLUMNS} columns and {MAX_INDICATOR_CELLS:,} cells."
+                f"for {self.labels[int(np.argmax(widths))]!r}, in {len(matrix):,} rows. The limit "
+                f"is {MAX_COLUMNS} columns and {MAX_INDICATOR_CELLS:,} cells. Merge rare "
+                "categories, or use LearnedIndexRegressor with its default learner."
             )
         coded = np.empty((sum(widths), len(matrix)))
         blocks = np.split(coded, np.cumsum(widths)[:-1])
-        for block, column, known in zip(blocks, matrix.T, self.levels, strict=True):
-            codes = np.arange(len(known or ()))[-len(block) :, None]
-            block[:] = column if known is None else column == codes
+        for block, column, known, shares in zip(
+            blocks, matrix.T, self.levels, self.typical, strict=True
+        ):
+            block[:] = column == np.c_[len(known) - len(block) : len(known)] if known else column
+            if known:
+                block[:, column == len(known)] = np.asarray(shares)[-len(block) :, None]
         return coded.T
 
+    @cached_property
+    def _is_numeric(self) -> bool:
+        return {*self.kinds} == {"numbers"} and not self.gaps
 
-def _coded(levels: tuple[str, ...]) -> tuple[str, ...]:
-    # A lone category keeps its constant column, so that every column has a coefficient.
-    return levels[1:] or levels
+    @cached_property
+    def _limits(self) -> Floats:
+        """Known categories and all numbers lie below these."""
+        return np.array([[len(known) if known else np.inf] for known in self.levels])
 
+    @cached_property
+    def _codes(self) -> list[dict[str | None, int]]:
+        return [
+            coding.codebook(v or (), kind) for v, kind in zip(self.levels, self.kinds, strict=True)
+        ]
 
-def _convert(
-    columns: Columns, levels: tuple[tuple[str, ...] | None, ...]
-) -> tuple[Floats, tuple[Kind, ...]]:
-    """The finite matrix, and what each of its columns stands for."""
-    kinds: list[Kind] = ["numbers"] * len(levels)
-    if columns.is_numeric_matrix and not any(levels):
-        matrix = read_numbers(np.asarray(columns.parts), "X")[0]
-    else:
-        matrix = np.empty((len(levels), len(columns[0])))
-        for j, known in enumerate(levels):
-            if known is None:
-                matrix[j], kinds[j] = columns[j].numbers()
-            else:
-                matrix[j] = code_categories(columns[j], known)
-    if not np.isfinite(matrix).all():
-        if len(matrix) > 1 and (is_empty := np.isnan(matrix).all(axis=0)).any():
+    def _places(self, columns: Columns, owner: str) -> list[int | None]:
+        """Where each column that is used stands in a new table."""
+        is_used = [kind != "unused" for kind in self.kinds[: self.width]]
+        if self.names and columns.names:
+            place = {name: j for j, name in enumerate(columns.names)}
+            wanted = [name for name, used in zip(self.names, is_used, strict=True) if used]
+            if (lacking := [n for n in wanted if n not in place]) and self.missing != "ignore":
+                raise ValueError(
+                    f"X lacks columns that it had at fit: {lacking}. It has {list(place)}."
+                )
+            check_unique(columns.names, wanted)
+            return [
+                place.get(n) if used else None for n, used in zip(self.names, is_used, strict=True)
+            ]
+        if columns.shape[1] != self.width:
             raise ValueError(
-                f"{columns[0].title} has a missing value (NaN) in row {is_empty.argmax()}, "
-                "counting from 0, as has every other column. Drop the empty rows."
+                f"X has {columns.shape[1]} features, but {owner} is expecting {self.width} "
+                "features as input."
             )
-        for j, values in enumerate(matrix):
-            check_finite(values, columns[j].title)
-    return matrix.T, tuple(kinds)
+        if self.names and self.names != tuple(map(str, range(self.width))):
+            warnings.warn(
+                f"X does not have valid feature names, but {owner} was fitted with feature "
+                "names. Its columns are taken in the order of the fit.",
+                stacklevel=5,
+            )
+        return [j if used else None for j, used in enumerate(is_used)]
+
+    def _column(self, columns: Columns, place: int, j: int) -> Floats | float:
+        column, title = columns.fetch(place), columns.title(place)
+        if self.levels[j]:
+            return coding.codes_of(column, self._codes[j], title)
+        if (
+            self.kinds[j] == "numerals"
+            and self.missing != "error"
+            and column.values.dtype.kind in "OU"
+        ):
+            return coding.numerals_of(column, title)
+        try:
+            values, kind = coding.numbers_of(column, title)
+            if kind != self.kinds[j].replace("numerals", "numbers") and not np.isnan(values).all():
+                raise ValueError(f"{title} held {self.kinds[j]} at fit, but now holds {kind}.")
+        except (TypeError, ValueError):
+            if self.missing != "ignore":
+                raise
+            return np.nan
+        return np.where(np.isinf(values), np.nan, values) if self.missing == "ignore" else values
+
+    def _new_categories(
+        self, columns: Columns, places: Sequence[int | None], matrix: Floats
+    ) -> list[str]:
+        faults = []
+        for place, known, codes in zip(places, self.levels, matrix, strict=False):
+            if known and place is not None and (is_new := codes == len(known)).any():
+                distinct, positions = columns.fetch(place).factorised("X")
+                label = label_of(distinct[positions[is_new.argmax()]])
+                faults.append(
+                    f"{columns.title(place)} has the category {label!r}, not seen at fit."
+                )
+        return faults
+
+
+def labels_of(names: Sequence[str] | None, width: int) -> list[str]:
+    return list(names or (f"x{j}" for j in range(width)))
+
+
+def check_unique(names: Sequence[str], wanted: Sequence[str]) -> None:
+    if len({*names}) < len(names) and (twice := [n for n in wanted if names.count(n) > 1]):
+        raise ValueError(f"X has two columns named {twice[0]!r}. Rename or drop one.")
+
+
+def refuse_gaps(
+    columns: Floats,
+    titles: Sequence[str],
+    missing: str,
+    complete: Sequence[int],
+    faults: Sequence[str] = (),
+) -> None:
+    """Raise one error for all columns that are infinite, or have a gap that they may not."""
+    found = list(faults)
+    for j, title in enumerate(titles):
+        may_lack = missing != "error" and j not in complete
+        try:
+            check_finite(
+                np.where(np.isnan(columns[j]), 0, columns[j]) if may_lack else columns[j], title
+            )
+        except ValueError as error:
+            found.append(str(error))
+    if found:
+        raise ValueError(" ".join([*found, "Drop or replace those values."]))

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats
-from condist.data.arguments import as_vector
-from condist.data.columns import check_aligned
+from condist.data.arguments import as_vector, check_aligned
 
 
 def survival_target(

@@ -3,22 +3,40 @@
 from collections.abc import Sequence
 
 import narwhals.stable.v2 as nw
-from sklearn.utils import _safe_indexing
+import numpy as np
 
 from condist._typing import Integers, Table
+from condist.data.columns import take_apart
 
 
 def count_rows(X: Table) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
-def take_columns(X: Table, names: Sequence[str]) -> Table:
-    """The named columns in that order, if the table has them."""
+def library_of(X: Table) -> str | None:
+    """The name of the package that made a table with headings that are text."""
     frame = nw.from_native(X, pass_through=True)
-    has_them = isinstance(frame, nw.DataFrame) and set(names) <= set(frame.columns)
-    return frame[list(names)].to_native() if has_them and len(names) else X
+    is_named = isinstance(frame, nw.DataFrame) and all(isinstance(c, str) for c in frame.columns)
+    return frame.implementation.value if is_named else None
+
+
+def as_at_fit(X: Table, names: Sequence[str] | None, library: str | None) -> Table:
+    """Records as a table of the ``library``, and the named columns in their order."""
+    if library and type(X[0] if isinstance(X, list) else X) is dict:
+        columns = take_apart(X)
+        cells = {
+            name: columns.fetch(j).values.tolist() for j, name in enumerate(columns.names or ())
+        }
+        X = nw.from_dict(cells, backend=nw.Implementation(library)).to_native()
+    frame = nw.from_native(X, pass_through=True)
+    has_them = names and isinstance(frame, nw.DataFrame) and {*names} <= {*frame.columns}
+    return frame[list(names or ())].to_native() if has_them else X
 
 
 def take_rows(X: Table, rows: Integers) -> Table:
-    frame = nw.from_native(X, pass_through=True)
-    return frame[rows].to_native() if isinstance(frame, nw.DataFrame) else _safe_indexing(X, rows)
+    frame = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame | nw.Series):
+        return frame[rows].to_native()
+    if hasattr(X, "tocsr"):
+        return X.tocsr()[rows]
+    return [X[row] for row in rows] if isinstance(X, Sequence) else np.asarray(X)[rows]

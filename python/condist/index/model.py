@@ -1,10 +1,16 @@
 """An index model is an index z = g(x), composed with a link from z to the response."""
 
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
+from scipy.stats import rankdata
 
 from condist._typing import Floats, Table
-from condist.data import Schema
+from condist.data import Dataset, Schema
+from condist.data.coding import MISSING
 from condist.storage import Record
 
 
@@ -29,6 +35,33 @@ class ColumnIndex(Record, kind="column_index"):
     """The one covariate, negated if the response falls with it."""
 
     sign: float
+    #: The index of a missing value, if the fit had any.
+    of_missing: float | None = None
+
+    @classmethod
+    def fit(cls, data: Dataset, sign: float) -> Self:
+        """Rows without a value go where the others' responses have the same mean rank."""
+        if not (is_gap := _are_gaps(data.matrix, data.schema)).any():
+            return cls(sign)
+        z, weights, ranks = sign * data.matrix[:, 0], data.row_weights, rankdata(data.target)
+        knots, places = np.unique(z[~is_gap], return_inverse=True)
+        totals, sums = (np.bincount(places, w[~is_gap]) for w in (weights, weights * ranks))
+        means = isotonic_regression(sums / totals, weights=totals).x
+        gaps = np.abs(means - np.average(ranks[is_gap], weights=weights[is_gap]))
+        nearest = knots[gaps == gaps.min()]
+        return cls(sign, float(nearest[len(nearest) // 2]))
 
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
-        return matrix[:, 0] * self.sign
+        z, levels = matrix[:, 0], schema.levels[0]
+        if levels:
+            z = np.where(z == len(levels), np.arange(len(levels)) @ np.array(schema.typical[0]), z)
+        if self.of_missing is None:
+            return self.sign * z
+        return np.where(_are_gaps(matrix, schema), self.of_missing, self.sign * z)
+
+
+def _are_gaps(matrix: Floats, schema: Schema) -> NDArray[np.bool_]:
+    levels = schema.levels[0] or ()
+    if MISSING in levels:
+        return matrix[:, 0] == levels.index(MISSING)
+    return matrix[:, 1] > 0 if schema.gaps else np.zeros(len(matrix), bool)

@@ -1,37 +1,51 @@
 """Scorers for scikit-learn's cross-validation and searches."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from inspect import signature
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import UNUSED
 
 from condist._pipelines import predict_distribution, predict_interval
 from condist._typing import Table
 from condist.metrics import scores
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Scorer:
-    """The result of `make_scorer`."""
+class Scorer(BaseEstimator):
+    """The result of `make_scorer`. It is an estimator only to take part in metadata routing."""
 
-    metric: Callable[..., Any]
-    options: dict[str, Any]
+    __metadata_request__score: ClassVar = {
+        "estimator": UNUSED,
+        "sample_weight": True,
+        "offset": True,
+    }
 
-    def __call__(
-        self, estimator: Any, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None
+    def __init__(self, metric: Callable[..., Any], options: dict[str, Any]) -> None:
+        self.metric = metric
+        self.options = options
+
+    def score(
+        self,
+        estimator: Any,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> float:
-        options = dict(self.options)
-        if sample_weight is not None:
-            options["sample_weight"] = sample_weight
+        options = self.options | ({} if sample_weight is None else {"sample_weight": sample_weight})
+        known = {} if offset is None else {"offset": offset}
         if self.metric in (scores.coverage, scores.interval_score):
-            intervals = predict_interval(estimator, X, options.get("coverage", 0.9))
+            intervals = predict_interval(estimator, X, options.get("coverage", 0.9), **known)
             if self.metric is scores.coverage:
                 return scores.coverage(y, intervals, sample_weight=sample_weight)
             return -scores.interval_score(y, intervals, **options)
-        return -float(np.mean(self.metric(y, predict_distribution(estimator, X), **options)))
+        forecast = predict_distribution(estimator, X, **known)
+        return -float(np.mean(self.metric(y, forecast, **options)))
+
+    __call__ = score
 
     def __repr__(self) -> str:
         name = getattr(self.metric, "__name__", repr(self.metric))

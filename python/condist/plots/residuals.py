@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import beta
 
-from condist._base import Estimator
 from condist._pipelines import predict_distribution
 from condist._typing import Floats, Integers, Seed, Table
-from condist.data import Schema, as_vector
+from condist.data import Dataset, as_vector
 from condist.data.tables import count_rows
 from condist.plots.canvas import as_dates, label_categories, label_dates, literal, name_of, new_axes
 from condist.plots.rows import pit_of, thinned
@@ -75,7 +74,7 @@ def plot_residuals(
     table, observed, rows = thinned(X, y)
     pit = pit_of(predict_distribution(model, table), observed, rng)
     if against is None or isinstance(against, str | Integral):
-        variable = _choose(_columns(model, table), against, pit)
+        variable = _choose(_columns(table), against, pit)
     else:
         values = as_vector(against, "against", count_rows(X))[rows]
         variable = _Variable(name_of(against, "variable"), values)
@@ -108,12 +107,10 @@ def plot_residuals(
     return ax
 
 
-def _columns(model: Any, X: Table) -> dict[str, _Variable]:
+def _columns(X: Table) -> dict[str, _Variable]:
     """The columns as the user knows them, which is before any pipeline."""
-    if isinstance(model, Estimator) and "unused" not in model._model.schema.kinds:
-        schema, matrix = model._model.schema, model._read_table(X)
-    else:
-        schema, matrix = Schema.learn(X, allow_vector=True)
+    data = Dataset.read(X, allow_vector=True, missing="ignore")
+    schema, matrix = data.schema, data.matrix
     described = zip(schema.labels, matrix.T, schema.levels, schema.is_date, strict=True)
     return {label: _Variable(literal(label), *rest) for label, *rest in described}
 

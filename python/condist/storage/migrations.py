@@ -80,7 +80,11 @@ def _(old: State) -> State:
 
 @_format_1("Schema")
 def _(old: State) -> State:
-    return _state("schema", names=old["names"], levels=old["levels"], kinds=old["kinds"])
+    """It kept no typical values, so such a model refuses gaps and new categories, as it did."""
+    pairs = list(zip(old["kinds"], old["levels"], strict=True))
+    kinds = tuple("text" if levels else kind for kind, levels in pairs)
+    typical = tuple(np.full(len(levels), 1 / len(levels)) if levels else 0.0 for _, levels in pairs)
+    return old | {KIND: "schema", "kinds": kinds, "typical": typical, "missing": "error"}
 
 
 # Index models
@@ -149,7 +153,8 @@ def _index_model(old: State) -> State:
         index = _state("given_regressors", models=models, is_coded=schema is not None)
     if schema is None:
         width, names = old.get("n_features_in_", 1), tuple(old.get("feature_names_in_", ())) or None
-        schema = _state("schema", names=names, levels=(None,) * width, kinds=("unused",) * width)
+        columns = {"levels": (None,) * width, "kinds": ("unused",) * width}
+        schema = _state("schema", names=names, **columns, typical=(0.0,) * width, missing="ignore")
     if "_fit_" in old:
         freedom = 2.0 * (len(old.get("coef_", [0])) - 1)
         link = _state(

@@ -52,16 +52,18 @@ class Features(Record, kind="features"):
         """The map, and the training rows' features, none of which has seen its own target."""
         values: list[Floats] = []
         knots, held_out = [], {}
-        for column, levels in zip(matrix.T, schema.levels, strict=True):
-            if levels is None or len(levels) <= 2:
+        for column, levels, shares in zip(matrix.T, schema.levels, schema.typical, strict=True):
+            if levels is None:
                 at, value = _evened(column)
             elif len(levels) <= _MOST_INDICATORS:
-                at, value = None, 2 * np.eye(len(levels))
+                at, value = None, 2 * np.eye(len(levels))[:, len(levels) == 2 :]
             else:
                 codes = column.astype(np.intp)
                 means = _category_means(codes, len(levels), target, weights, folds)
                 held_out[sum(v.shape[1] for v in values)] = means[folds, codes]
                 at, value = None, means.mean(axis=0)
+            if levels is not None:
+                value = np.vstack([value := value.reshape(len(value), -1), shares @ value])
             knots.append(at)
             values.append(value.reshape(len(value), -1))
         self = cls(knots, values)

@@ -51,6 +51,13 @@ class DistributionalIndexRegressor(
         Show a progress bar.
     effort : float, default=1.0
         Multiplies the number of directions that ``search="auto"`` tries.
+    missing : {"indicate", "error"}, default="indicate"
+        Whether a missing covariate is information, or is refused, as a new category then is too.
+    weight_type : {"relative", "frequency"}, default="relative"
+        Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.
+    time : "auto", column or None, default="auto"
+        The column that orders the rows, so that folds are stretches of time. "auto" is the first
+        complete column of dates, if there is one.
 
     Attributes
     ----------
@@ -84,6 +91,10 @@ class DistributionalIndexRegressor(
         random_state: Seed = 0,
         verbose: bool = False,
         effort: float = 1.0,
+        *,
+        missing: str = "indicate",
+        weight_type: str = "relative",
+        time: str | int | None = "auto",
     ) -> None:
         self.weighting = weighting
         self.method = method
@@ -93,6 +104,9 @@ class DistributionalIndexRegressor(
         self.random_state = random_state
         self.verbose = verbose
         self.effort = effort
+        self.missing = missing
+        self.weight_type = weight_type
+        self.time = time
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Estimate the direction and the distribution functions."""

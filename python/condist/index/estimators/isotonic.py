@@ -28,6 +28,10 @@ class IsotonicDistributionalRegressor(
         The rule between neighbouring training values. Beyond them, the nearest one counts.
     n_jobs : int, optional
         Threads; by default all usable cores. The result does not depend on it.
+    missing : {"indicate", "error"}, default="indicate"
+        Whether a missing covariate is information, or is refused, as a new category then is too.
+    weight_type : {"relative", "frequency"}, default="relative"
+        Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.
 
     Examples
     --------
@@ -39,11 +43,19 @@ class IsotonicDistributionalRegressor(
     _takes_vector = True
 
     def __init__(
-        self, increasing: bool = True, interpolation: str = "linear", n_jobs: int | None = None
+        self,
+        increasing: bool = True,
+        interpolation: str = "linear",
+        n_jobs: int | None = None,
+        *,
+        missing: str = "indicate",
+        weight_type: str = "relative",
     ) -> None:
         self.increasing = increasing
         self.interpolation = interpolation
         self.n_jobs = n_jobs
+        self.missing = missing
+        self.weight_type = weight_type
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to a covariate of shape ``(n,)`` or ``(n, 1)``."""
@@ -55,13 +67,14 @@ class IsotonicDistributionalRegressor(
                 f"X has {data.schema.width} columns, but the isotonic estimator takes one. "
                 "DistributionalIndexRegressor takes several."
             )
-        if data.schema.levels[0] is not None:
+        if data.schema.kinds[0] in ("text", "categories"):
             raise ValueError(
-                f"X column {data.schema.labels[0]!r} holds categories. Code them as numbers, in "
-                "their order, or use DistributionalIndexRegressor."
+                f"X column {data.schema.labels[0]!r} holds categories. Give them an ordered "
+                "categorical type, or use DistributionalIndexRegressor."
             )
-        index = ColumnIndex(1.0 if self.increasing else -1.0)
-        fit = IsotonicFit.of(index.sign * data.matrix[:, 0], data.target, data.weights, self.n_jobs)
+        index = ColumnIndex.fit(data, 1.0 if self.increasing else -1.0)
+        values = index(X, data.matrix, data.schema, 1)
+        fit = IsotonicFit.of(values, data.target, data.weights, self.n_jobs)
         return self._adopt(IndexModel(data.schema, index, IsotonicLink(fit, data.size)))
 
     def predict_index(self, X: Table) -> Floats:

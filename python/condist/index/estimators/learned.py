@@ -1,5 +1,6 @@
 """The distributional index model with an index that any regression learns."""
 
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -14,14 +15,13 @@ from condist._typing import Floats, Seed, Table
 from condist._workers import Workers
 from condist.data import Dataset, as_generator, check_choice
 from condist.data.folds import folds_of_splitter, make_folds
-from condist.data.tables import take_rows
 from condist.distributions.interpolation import check_rule
 from condist.distributions.isotonic_fit import IsotonicFit
 from condist.index.estimators.forecaster import IndexForecaster, IsotonicLink
 from condist.index.learners.blend import Blend
 from condist.index.learners.given import GivenRegressors, check_regressor, reads_tables
 from condist.index.model import IndexModel
-from condist.storage.records import State
+from condist.storage import State
 
 
 class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="LearnedIndexRegressor"):
@@ -51,6 +51,13 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
         Seeds the folds, and every learner that has no seed of its own.
     verbose : bool, default=False
         Show progress bars.
+    missing : {"indicate", "error"}, default="indicate"
+        Whether a missing covariate is information, or is refused, as a new category then is too.
+    weight_type : {"relative", "frequency"}, default="relative"
+        Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.
+    time : "auto", column or None, default="auto"
+        The column that orders the rows, so that folds are stretches of time. "auto" is the first
+        complete column of dates, if there is one.
 
     Attributes
     ----------
@@ -76,6 +83,9 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
         n_jobs: int | None = None,
         random_state: Seed = 0,
         verbose: bool = False,
+        missing: str = "indicate",
+        weight_type: str = "relative",
+        time: str | int | None = "auto",
     ) -> None:
         self.estimator = estimator
         self.cv = cv
@@ -84,6 +94,9 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.missing = missing
+        self.weight_type = weight_type
+        self.time = time
 
     def fit(
         self,
@@ -104,12 +117,14 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
             or self.table == "coded"
             or (self.table == "auto" and not is_prefit and not reads_tables(self.estimator))
         )
-        data = self._dataset(X, y, sample_weight, groups=groups, is_read=is_coded)
+        options = {} if is_coded or self.missing == "error" else {"missing": "ignore"}
+        data = self._dataset(X, y, sample_weight, groups=groups, **options)
+        given = GivenRegressors.unfitted(self.estimator, X, data.schema, is_coded)
         rng = as_generator(self.random_state, "random_state")
         workers, folds = Workers(thread_count(self.n_jobs), self.verbose), None
         index: Blend | GivenRegressors
         if is_prefit or np.ptp(data.target) == 0:
-            index = GivenRegressors([self.estimator] * is_prefit, is_coded)
+            index = replace(given, models=[self.estimator] * is_prefit)
             held_out = self._prefit_index(index, X, data)
         else:
             if isinstance(self.cv, Integral):
@@ -123,9 +138,7 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
                 with serial_blas():
                     index, held_out = Blend.cross_fit(data, folds, rng, workers)
             else:
-                index, held_out = GivenRegressors.cross_fit(
-                    self.estimator, X, is_coded, data, folds, rng, workers
-                )
+                index, held_out = given.cross_fit(self.estimator, X, data, folds, rng, workers)
         fit = IsotonicFit.of(held_out, data.target, data.weights, self.n_jobs)
         link = IsotonicLink(
             fit, data.size, 0, None if folds is None else folds[np.argsort(held_out)]
@@ -142,9 +155,7 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
 
     def _prefit_index(self, index: GivenRegressors, X: Table, data: Dataset) -> Floats:
         try:
-            return index(
-                X if data.rows is None else take_rows(X, data.rows), data.matrix, data.schema, 1
-            )
+            return index.of_rows(X, data)
         except NotFittedError as error:
             raise NotFittedError(
                 f"cv='prefit' needs a fitted {type(self.estimator).__name__}. Cross-validation "

@@ -6,7 +6,7 @@ from condist._typing import Floats, Table
 from condist.index.estimators.forecaster import IndexEstimator
 from condist.index.linear import LinearIndex
 from condist.index.model import IndexModel, LinkType
-from condist.storage.records import State
+from condist.storage import State
 
 
 class LinearIndexEstimator(IndexEstimator[LinearIndex, LinkType]):

@@ -39,7 +39,7 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
 
     Parameters
     ----------
-    search, interpolation, n_jobs, random_state, verbose, effort
+    search, interpolation, n_jobs, random_state, verbose, effort, missing, weight_type
         As in `DistributionalIndexRegressor`.
 
     Attributes
@@ -65,6 +65,9 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
         random_state: Seed = 0,
         verbose: bool = False,
         effort: float = 1.0,
+        *,
+        missing: str = "indicate",
+        weight_type: str = "relative",
     ) -> None:
         self.search = search
         self.interpolation = interpolation
@@ -72,6 +75,8 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
         self.random_state = random_state
         self.verbose = verbose
         self.effort = effort
+        self.missing = missing
+        self.weight_type = weight_type
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Estimate the direction and the link."""

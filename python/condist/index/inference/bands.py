@@ -15,7 +15,6 @@ from condist import _core
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Seed, Table
 from condist.data import (
-    are_counts,
     as_generator,
     as_levels,
     as_vector,
@@ -105,7 +104,7 @@ def confidence_bands(
         y[order],
         np.ones(len(y)) if weights is None else weights[order],
     )
-    scheme = _Subsampling(weights)
+    scheme = _Subsampling(weights, model.weight_type == "frequency")
     subsamples = scheme.draw(n_resamples, as_generator(random_state, "random_state"))
     quiet = {"verbose": False} if isinstance(model, DistributionalIndexRegressor) else {}
     template = clone(model).set_params(n_jobs=1, **quiet)
@@ -145,8 +144,8 @@ def _coefficient_band(
 class _Subsampling:
     """Draws n^0.8 of the n observations, without replacement."""
 
-    def __init__(self, weights: Floats) -> None:
-        copies = weights if are_counts(weights) else weights > 0
+    def __init__(self, weights: Floats, are_counts: bool) -> None:
+        copies = weights if are_counts else weights > 0
         self._ends = np.cumsum(copies.astype(np.int64))
         self._weight_of_copy = weights / np.maximum(copies, 1)
         self._total = int(self._ends[-1])

@@ -1,118 +1,159 @@
 """A user's regressor as the index."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from inspect import Parameter, signature
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn import get_config
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from condist._base import Estimator
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.data import Dataset, Schema, as_vector
-from condist.data.tables import count_rows, take_columns, take_rows
+from condist.data.tables import as_at_fit, count_rows, library_of, take_rows
 from condist.storage import Record
+
+#: The parameters through which scikit-learn, LightGBM, XGBoost and CatBoost refer to columns.
+_COLUMN_OPTIONS = (
+    "categorical_feature",
+    "cat_features",
+    "monoton",
+    "interaction_c",
+    "feature_types",
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GivenRegressors(Record, kind="given_regressors"):
-    """The mean of some fitted regressors."""
+    """The mean of some fitted regressors, or 0 if there are none."""
 
     models: list[Any]
     #: Whether they take the matrix with indicators, and not X as it is given.
     is_coded: bool
+    #: The library of the tables that they take. None for an array.
+    library: str | None = None
+    #: Whether a missing number reaches them as NaN, beside its indicator.
+    takes_nan: bool = False
 
     @classmethod
+    def unfitted(cls, estimator: Any, X: Table, schema: Schema, is_coded: bool) -> Self:
+        """A table whose columns coding leaves in place keeps its headings."""
+        keeps_names = not is_coded or not (any(schema.levels) or schema.gaps)
+        takes_nan = (
+            isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.allow_nan
+        )
+        return cls([], is_coded, library_of(X) if keeps_names else None, takes_nan)
+
+    def fitted(self, estimator: Any, X: Table, data: Dataset, seed: int) -> Self:
+        """With one clone, fitted to ``data``, which is some rows of X."""
+        model = clone(estimator)
+        # Left at None, a seed would come from NumPy's global state.
+        for name, value in model.get_params().items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                model.set_params(**{name: seed})
+        options = {}
+        if data.weights is not None and np.ptp(data.weights):
+            options = {_weight_argument(estimator): data.weights}
+        model.fit(
+            self._table(self._rows(X, data), data.matrix, data.schema), data.target, **options
+        )
+        return replace(self, models=[model])
+
     def cross_fit(
-        cls,
+        self,
         estimator: Any,
         X: Table,
-        is_coded: bool,
         data: Dataset,
         folds: Integers,
         rng: np.random.Generator,
         workers: Workers,
     ) -> tuple[Self, Floats]:
         """One clone for each fold, and each row's prediction by the clone that did not see it."""
-        if is_coded:
-            X = data.schema.with_indicators(data.matrix)
-        elif data.rows is not None:
-            X = take_rows(X, data.rows)
-        y, weights = data.target, data.weights
         seeds = rng.integers(2**31, size=int(folds.max()) + 1).tolist()
-        is_weighted = weights is not None and np.ptp(weights) > 0
-        argument = _weight_argument(estimator) if is_weighted else None
-        categories = _category_codes(X) if isinstance(estimator, Estimator) else []
 
         def fit(k: int) -> tuple[Any, Floats]:
-            is_used, model = folds != k, clone(estimator)
-            # Our estimators refuse new categories, so a fold borrows one row of each that it lacks.
-            for codes in categories:
-                firsts = np.unique(codes, return_index=True)[1]
-                is_used[firsts[~np.isin(codes[firsts], codes[is_used])]] = True
-            train = np.flatnonzero(is_used)
-            # Left at None, a seed would come from NumPy's global state.
-            for name, value in model.get_params().items():
-                if name.rpartition("__")[2] == "random_state" and value is None:
-                    model.set_params(**{name: seeds[k]})
-            options = {argument: weights[train]} if argument and weights is not None else {}
-            model.fit(take_rows(X, train), y[train], **options)
-            return model, _predict(model, take_rows(X, np.flatnonzero(folds == k)))
+            one = self.fitted(estimator, X, data.take(np.flatnonzero(folds != k)), seeds[k])
+            return one.models[0], one.of_rows(X, data.take(np.flatnonzero(folds == k)))
 
         models, index = workers.cross_fit(fit, folds, type(estimator).__name__)
-        return cls(models, is_coded), index
+        return replace(self, models=models), index
+
+    def of_rows(self, X: Table, data: Dataset) -> Floats:
+        """The index of ``data``, which is some rows of X."""
+        return self(self._rows(X, data), data.matrix, data.schema, 1)
 
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
         if not (self.models and len(matrix)):
             return np.zeros(len(matrix))
-        X = schema.with_indicators(matrix) if self.is_coded else take_columns(X, schema.names or ())
-        return np.mean(Workers(threads).map(lambda m: _predict(m, X), self.models), axis=0)
+        table = self._table(X, matrix, schema)
+
+        def predict(model: Any) -> Floats:
+            return as_vector(model.predict(table), "The prediction of estimator", count_rows(table))
+
+        return np.mean(Workers(threads).map(predict, self.models), axis=0)
+
+    def _rows(self, X: Table, data: Dataset) -> Table:
+        return X if self.is_coded or data.rows is None else take_rows(X, data.rows)
+
+    def _table(self, X: Table, matrix: Floats, schema: Schema) -> Table:
+        if not self.is_coded:
+            return as_at_fit(X, schema.names, self.library)
+        if self.takes_nan and schema.gaps:
+            matrix = matrix.copy()
+            matrix[:, schema.gaps] += np.where(matrix[:, schema.width :], np.nan, 0)
+        if self.library is None:
+            return schema.with_indicators(matrix)
+        columns = dict(zip(schema.labels, matrix.T, strict=True))
+        return nw.from_dict(columns, backend=nw.Implementation(self.library)).to_native()
 
 
 def check_regressor(estimator: Any) -> None:
-    if isinstance(estimator, type) or not hasattr(estimator, "predict"):
+    # Asked of the class, because an unfitted stack hides its method.
+    if isinstance(estimator, type) or not (
+        hasattr(type(estimator), "predict") or hasattr(estimator, "predict")
+    ):
         raise TypeError(f"estimator must be None or a regressor with predict, not {estimator!r}.")
     if isinstance(estimator, BaseEstimator) and is_classifier(estimator):
         raise TypeError(f"estimator must be a regressor, but {estimator!r} is a classifier.")
 
 
 def reads_tables(estimator: Any) -> bool:
-    """Whether a regressor has a part that picks, codes or fills in columns."""
+    """Whether a regressor has a part or an option that names, codes or fills in columns."""
 
-    def prepares(part: BaseEstimator) -> bool:
+    def prepares(name: str, part: Any) -> bool:
+        if not isinstance(part, BaseEstimator):
+            is_set = part is not None and not isinstance(part, str)
+            return is_set and name.rpartition("__")[2].startswith(_COLUMN_OPTIONS)
         if isinstance(part, ColumnTransformer | FunctionTransformer | Estimator):
             return True
+        if not hasattr(part, "transform") or is_regressor(part):
+            return False
         inputs = get_tags(part).input_tags
-        is_imputer = type(part).__module__.startswith("sklearn.impute")
-        return hasattr(part, "transform") and (inputs.categorical or inputs.string or is_imputer)
+        return inputs.categorical or inputs.string or part.__module__.startswith("sklearn.impute")
 
-    parts = [estimator, *clone(estimator).get_params().values()]
-    return any(prepares(part) for part in parts if isinstance(part, BaseEstimator))
-
-
-def _category_codes(X: Table) -> list[Floats]:
-    schema, matrix = Schema.learn(X, allow_vector=True)
-    return [codes for codes, levels in zip(matrix.T, schema.levels, strict=True) if levels]
-
-
-def _predict(model: Any, X: Table) -> Floats:
-    return as_vector(model.predict(X), "The prediction of estimator", count_rows(X))
+    parts = {"": estimator} | clone(estimator).get_params()
+    return any(prepares(name, part) for name, part in parts.items())
 
 
 def _weight_argument(estimator: Any) -> str:
     """The name under which ``fit`` takes weights."""
+    parameters = signature(estimator.fit).parameters
+    hands_on = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
+    if "sample_weight" in parameters or (hands_on and get_config()["enable_metadata_routing"]):
+        return "sample_weight"
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return f"{name}__{_weight_argument(last)}"
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    # Searches and target transformers hand their arguments on.
     for wrapped in ("estimator", "regressor"):
         if getattr(estimator, wrapped, None) is not None:
             return _weight_argument(getattr(estimator, wrapped))
+    if hands_on:
+        return "sample_weight"
     raise TypeError(f"sample_weight was given, but {type(estimator).__name__} takes no weights.")

@@ -154,7 +154,7 @@ def criterion(
     >>> criterion([[1], [2], [3], [4]], [1, 3, 2, 4], [[1], [-1]], weighting="lebesgue")
     array([0.125, 0.625])
     """
-    data = Dataset.read(X, y, sample_weight, allow_vector=True)
+    data = Dataset.read(X, y, sample_weight, allow_vector=True, missing="indicate")
     rows, alphas = TrainingRows.of(data, thread_count(n_jobs)), as_floats(alpha, "alpha")
     if alphas.ndim not in (1, 2) or alphas.shape[-1] != len(rows.shift):
         d = len(rows.shift)
