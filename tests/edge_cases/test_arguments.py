@@ -1,5 +1,7 @@
 """Every argument of every method may come in any layout, and bad values are named."""
 
+from itertools import product
+
 import condist
 import numpy as np
 import pandas as pd
@@ -128,12 +130,13 @@ def test_a_model_neither_changes_nor_keeps_its_arguments(case):
 def test_a_gap_in_x_is_named_at_fit_and_at_prediction(case):
     X, y = case.draw(40)
     clean = pd.DataFrame(X, columns=["age", "dose"][-case.columns :])
-    model = case.fit(clean, y)
+    strict = {"missing": "error"} if hasattr(case.estimator, "missing") else {}
+    model = case.fit(clean, y, **strict)
     dates = np.where(np.arange(40) == 3, np.datetime64("NaT", "D"), np.arange(40).astype("M8[D]"))
-    for column in *with_gaps(X[:, -1]), dates:
-        for call in lambda X: case.fit(X, y), lambda X: case.predict(model, X):
-            with pytest.raises(ValueError, match=r"column 'dose' has an? (missing|inf).* row 3"):
-                call(clean.assign(dose=column))
+    calls = [lambda X: case.fit(X, y, **strict), lambda X: case.predict(model, X)]
+    for column, call in [*product(with_gaps(X[:, -1]), calls), (dates, calls[0])]:
+        with pytest.raises(ValueError, match=r"column 'dose' has an? (missing|inf).* row 3"):
+            call(clean.assign(dose=column))
 
 
 def test_a_gap_in_a_series_is_named():
@@ -181,17 +184,16 @@ def test_a_table_of_mixed_columns_is_held_to_its_names(case):
     X, y = case.draw()
     town, day = np.where(X[:, 1] > 0.5, "Bern", "Chur"), (X[:, 0] * 1024).astype("M8[D]")
     table = pl.DataFrame({"day": day, "town": town})
-    model, coded = case.fit(table, y), np.column_stack([X[:, 0] * 1024, town == "Chur"])
+    untimed = {"time": None} if hasattr(case.estimator, "time") else {}
+    model, coded = case.fit(table, y, **untimed), np.column_stack([X[:, 0] * 1024, town == "Chur"])
     expected = case.predict(model, table)
     assert_array_equal(case.predict(model, table.to_pandas()[["town", "day"]]), expected)
     if not case.is_spline:
         assert_array_equal(case.predict(case.fit(coded, y), coded), expected)
     with pytest.raises(ValueError, match="column 'town' has the category 'Thun'"):
-        case.predict(model, table.with_columns(town=pl.lit("Thun")))
-    with pytest.raises(ValueError, match="column 'size' holds the text '1,5'"):
-        case.fit(table.with_columns(size=pl.lit("1,5")), y)
-    with pytest.raises(ValueError, match="column 'id' has more than"):
-        case.fit(table.with_columns(id=pl.Series([f"no. {k}" for k in range(120)])), y)
+        case.predict(case.fit(table, y, missing="error"), table.with_columns(town=pl.lit("Thun")))
+    with pytest.raises(ValueError, match="column 'size' holds the text '0,5'"):
+        case.fit(table.with_columns(size=pl.Series([f"{k},5" for k in range(120)])), y)
 
 
 @every_case

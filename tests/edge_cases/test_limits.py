@@ -26,11 +26,12 @@ def test_too_many_columns(case):
         case.fit(np.ones((10, 5001)), case.draw(10)[1])
 
 
-@with_many_columns
-def test_too_many_categories(case):
-    table = pd.DataFrame({"shop": [f"shop {k % 1001}" for k in range(3003)]})
-    with pytest.raises(ValueError, match="'shop' has more than 1000 categories"):
-        case.fit(table, case.draw(3003)[1])
+def test_the_learned_index_takes_100_000_categories():
+    rng = np.random.default_rng(0)
+    shop, effects = np.arange(300_000) % 100_000, rng.normal(size=100_000)
+    table = pd.DataFrame({"shop": pd.Series(shop).astype(str) + "A"})
+    model = condist.LearnedIndexRegressor(cv=3).fit(table, rng.normal(effects[shop], 0.3))
+    assert np.corrcoef(model.predict(table[:5000]), effects[:5000])[0, 1] > 0.9
 
 
 def test_too_many_indicators():

@@ -61,19 +61,20 @@ def test_forecasts_rise_with_the_index(case, seed):
 
 @every_index_model
 @seeded
-def test_a_weight_is_that_many_copies_and_zero_is_deletion(case, seed):
+def test_a_frequency_weight_is_that_many_copies_and_zero_is_deletion(case, seed):
     X, y, new = rough_sample(case, seed)
     weights = np.random.default_rng(seed).integers(0, 4, len(y))
-    copied = case.fit(X.repeat(weights, axis=0), y.repeat(weights))
+    copied = case.fit(X.repeat(weights, axis=0), y.repeat(weights), weight_type="frequency")
     X[weights == 0], y[weights == 0] = 1e9, -1e9
-    assert_allclose(case.fit(X, y, weights).predict(new), copied.predict(new), rtol=1e-9)
+    counted = case.fit(X, y, weights, weight_type="frequency")
+    assert_allclose(counted.predict(new), copied.predict(new), rtol=1e-9)
 
 
 @every_index_model
-@pytest.mark.parametrize("unit", [1e-50, 1e300])
+@pytest.mark.parametrize("unit", [1e-50, 1.001, 100, 1e300])
 def test_the_unit_of_weights_does_not_matter(case, unit):
     X, y = case.draw()
-    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    weights = np.random.default_rng(0).integers(1, 6, len(y))
     expected = case.fit(X, y, weights).predict(X)
     assert_allclose(case.fit(X, y, unit * weights).predict(X), expected, rtol=1e-6)
 
@@ -167,7 +168,7 @@ def test_a_category_in_rows_of_zero_weight_alone_is_unseen(case):
     model = case.fit(table, y, np.arange(40) > 0)
     expected = case.predict(case.fit(table[1:], y[1:]), table[1:])
     assert_array_equal(case.predict(model, table[1:]), expected)
-    with pytest.raises(ValueError, match="'gone', not seen"):
+    with pytest.warns(UserWarning, match="did not see"):
         case.predict(model, table)
 
 

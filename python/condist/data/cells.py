@@ -22,7 +22,6 @@ _WORDS |= dict.fromkeys(["na", "n/a", "#n/a", "<na>", "nat", "null", "\\n"], mat
 QUANTITY = re.compile(
     r"\W*\d[\d.,'\s]*(\W*|\s\D+)|\d+:\d\d.*|\d+([-/.])\w+\2\d+.*|.*\b\d\d?\b.*\s\d{4}"
 )
-_EPOCH = dt.datetime(1970, 1, 1)
 
 
 class UnreadableTextError(ValueError):
@@ -99,7 +98,8 @@ def _read_cell(cell: Any, name: str) -> tuple[float, str]:
     if hasattr(cell, "to_timestamp"):
         cell = cell.to_timestamp()
     if isinstance(cell, dt.datetime) and cell.tzinfo:
-        return (cell - _EPOCH.replace(tzinfo=dt.UTC)) / dt.timedelta(1), "dates with a time zone"
+        days, _ = _read_cell(cell.astimezone(dt.UTC).replace(tzinfo=None), name)
+        return days, "dates with a time zone"
     if isinstance(cell, dt.date | np.datetime64):
         return float(in_days(np.asarray(cell, "M8[us]"))), "dates"
     if isinstance(cell, dt.timedelta | np.timedelta64):

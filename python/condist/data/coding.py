@@ -53,7 +53,7 @@ def learn_column(column: Column, title: str) -> Coded:
 
 def _are_many_quantities(distinct: list[object], rows: int) -> bool:
     """Read as categories, they would lose their order and their size without a word."""
-    sample = [str(cell).strip() for cell in distinct[: 10 * MANY_VALUES]]
+    sample = {str(cell).strip() for cell in distinct[: 10 * MANY_VALUES]}
     count = sum(bool(cells.QUANTITY.fullmatch(text)) for text in sample)
     return count > max(len(sample) / 2, np.clip(rows / 2, MANY_VALUES / 4, MANY_VALUES))
 

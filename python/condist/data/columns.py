@@ -96,7 +96,7 @@ def _named_columns(X: Table, is_new: bool) -> Columns | None:
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy table. Call .collect() on it first.")
     if isinstance(frame, nw.DataFrame) and (names := frame.columns):
-        return _with_names(names, len(frame), lambda j: _of_series(frame.get_column(names[j])))
+        return _with_names(names, len(frame), lambda j: _of_series(frame[:, j].to_native()))
     return None
 
 
@@ -137,7 +137,9 @@ def _of_series(series: Any) -> Column:
     if (dtype := series.dtype) in (nw.String, nw.Categorical, nw.Enum):
         text = series.cast(nw.String).fill_null("")
         distinct = (
-            ["", *dtype.categories] if isinstance(dtype, nw.Enum) else text.unique().to_list()
+            ["", *dtype.categories]
+            if isinstance(dtype, nw.Enum)
+            else text.unique(maintain_order=True).to_list()
         )
         positions = text.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
         return _coded(
