@@ -1,3 +1,5 @@
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -57,6 +59,9 @@ class Pieces:
         threads: int,
     ) -> None: ...
 
+_Clusters: TypeAlias = tuple[NDArray[np.uintp], int]
+_Wanted: TypeAlias = bool | _Clusters
+
 class SplineDesign:
     def __init__(
         self, margins: list[Pieces], columns: list[Floats], blocks: list[list[int]], threads: int
@@ -66,21 +71,23 @@ class SplineDesign:
     def multiply(self, coefficients: Floats, out: Floats) -> None: ...
     def quadratic_forms(self, matrix: Floats, out: Floats) -> None: ...
     def sums(self, scores: Floats, curvatures: Floats | None) -> tuple[float, Floats, Floats]: ...
+    def cluster_sums(self, scores: Floats, clusters: _Clusters) -> Floats: ...
+    def cluster_multiply(self, coefficients: Floats, clusters: _Clusters, out: Floats) -> None: ...
     def regression(
         self,
         coefficients: Floats,
-        family: str,
+        family: tuple[str, float],
         y: Floats,
         weights: Floats | None,
         offsets: Floats | None,
-        with_information: bool,
+        wanted: _Wanted,
     ) -> tuple[float, Floats, Floats]: ...
     def softmax(
         self,
         coefficients: Floats,
         labels: NDArray[np.uintp],
         weights: Floats | None,
-        with_information: bool,
+        wanted: _Wanted,
     ) -> tuple[float, Floats, Floats]: ...
     def integral(
         self,
@@ -89,7 +96,7 @@ class SplineDesign:
         limits: tuple[Floats, Floats],
         weights: Floats | None,
         logarithm: bool,
-        with_information: bool,
+        wanted: _Wanted,
     ) -> tuple[float, Floats, Floats]: ...
     def running_outer_products(
         self, risks: Floats, remaining: Floats, restarts: NDArray[np.bool_]

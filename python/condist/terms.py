@@ -22,7 +22,17 @@ from numpy.typing import ArrayLike
 from condist.data import as_floats, check_choice
 from condist.storage import Record
 
-__all__ = ["RESPONSE", "TIME", "Terms", "factor", "fourier", "linear", "polynomial", "spline"]
+__all__ = [
+    "RESPONSE",
+    "TIME",
+    "Terms",
+    "factor",
+    "fourier",
+    "linear",
+    "polynomial",
+    "random",
+    "spline",
+]
 
 MAX_DEGREE = 25
 MAX_HARMONICS = 200
@@ -66,6 +76,10 @@ class MarginSpec(Record, kind="margin_spec"):
     def support(self) -> tuple[float, float]:
         """Where a density with this margin is positive."""
         return self.boundary if self.period is None else (0.0, self.period)
+
+    @property
+    def has_levels(self) -> bool:
+        return self.kind in ("factor", "random")
 
     @property
     def is_automatic(self) -> bool:
@@ -216,8 +230,19 @@ def fourier(variable: Name, period: float, harmonics: int = 3) -> Terms:
 
 
 def factor(variable: Name) -> Terms:
-    """All functions of a variable's categories, or of its distinct numbers."""
+    """All functions of a variable's categories, or of its distinct numbers.
+
+    Its main effect is not penalised, so it suits a few well-filled levels, such as a trial's arms.
+    """
     return _single("factor", variable)
+
+
+def random(variable: Name) -> Terms:
+    """A random intercept: each level's effect is normal, with a variance that is estimated.
+
+    It suits many or thinly filled levels. A new level gets the population's prediction.
+    """
+    return _single("random", variable)
 
 
 def _single(kind: str, variable: Name, *options: Any, **named: Any) -> Terms:

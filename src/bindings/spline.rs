@@ -11,13 +11,27 @@ use pyo3::prelude::*;
 use super::run;
 use crate::error::ensure;
 use crate::spline::{
-    self, Curves, Given, Integral, Query, Regression, RowLikelihood, Softmax, families,
+    self, Clusters, Curves, Given, Integral, Query, Regression, RowLikelihood, Softmax, families,
 };
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Matrix<'py> = PyReadonlyArray2<'py, f64>;
 type Flat<'py> = Bound<'py, PyArray1<f64>>;
 type Derivatives<'py> = (f64, Flat<'py>, Flat<'py>);
+
+/// Each row's cluster, and the number of clusters.
+type Labelled<'py> = (PyReadonlyArray1<'py, usize>, usize);
+
+/// What a pass gives: the gradient, with or without the information, or each cluster's gradient.
+#[derive(FromPyObject)]
+enum Wanted<'py> {
+    Information(bool),
+    ByCluster(Labelled<'py>),
+}
+
+fn clusters_of<'a>((labels, count): &'a Labelled) -> PyResult<Clusters<'a>> {
+    Ok(Clusters { labels: labels.as_slice()?, count: *count })
+}
 
 fn optional<'a>(vector: &'a Option<Vector>) -> PyResult<Option<&'a [f64]>> {
     Ok(vector.as_ref().map(|vector| vector.as_slice()).transpose()?)
@@ -82,11 +96,21 @@ impl SplineDesign {
         py: Python<'py>,
         coefficients: &[f64],
         likelihood: &dyn RowLikelihood,
-        with_information: bool,
+        wanted: Wanted,
     ) -> PyResult<Derivatives<'py>> {
-        let sums = run(py, self.threads, |workers| {
-            spline::derivatives(&self.design, coefficients, likelihood, with_information, workers)
-        })?;
+        let design = &self.design;
+        let sums = match wanted {
+            Wanted::Information(full) => run(py, self.threads, |workers| {
+                spline::derivatives(design, coefficients, likelihood, full, workers)
+            })?,
+            Wanted::ByCluster(labelled) => {
+                let clusters = clusters_of(&labelled)?;
+                let gradient = run(py, self.threads, |workers| {
+                    clusters.gradients(design, coefficients, likelihood, workers)
+                })?;
+                spline::Derivatives { value: 0.0, gradient, information: Vec::new() }
+            }
+        };
         Ok((sums.value, sums.gradient.into_pyarray(py), sums.information.into_pyarray(py)))
     }
 }
@@ -147,34 +171,62 @@ impl SplineDesign {
     ) -> PyResult<Derivatives<'py>> {
         let (scores, curvatures) = (scores.as_slice()?, optional(&curvatures)?);
         let given = Given::new(scores, curvatures.unwrap_or(scores))?;
-        self.derivatives(py, &vec![0.0; self.design.columns()], &given, curvatures.is_some())
+        let wanted = Wanted::Information(curvatures.is_some());
+        self.derivatives(py, &vec![0.0; self.design.columns()], &given, wanted)
+    }
+
+    /// `Z' scores` over the rows of each cluster.
+    fn cluster_sums<'py>(
+        &self,
+        py: Python<'py>,
+        scores: Vector,
+        clusters: Labelled,
+    ) -> PyResult<Flat<'py>> {
+        let given = Given::new(scores.as_slice()?, scores.as_slice()?)?;
+        let zeros = vec![0.0; self.design.columns()];
+        Ok(self.derivatives(py, &zeros, &given, Wanted::ByCluster(clusters))?.1)
+    }
+
+    fn cluster_multiply(
+        &self,
+        py: Python<'_>,
+        coefficients: Matrix,
+        clusters: Labelled,
+        mut out: PyReadwriteArray1<f64>,
+    ) -> PyResult<()> {
+        let (clusters, out) = (clusters_of(&clusters)?, out.as_slice_mut()?);
+        let coefficients = rows_of(&coefficients)?;
+        run(py, self.threads, |workers| clusters.multiply(&self.design, coefficients, out, workers))
     }
 
     fn regression<'py>(
         &self,
         py: Python<'py>,
         coefficients: Matrix,
-        family: &str,
+        family: (String, f64),
         y: Vector,
         weights: Option<Vector>,
         offsets: Option<Vector>,
-        with_information: bool,
+        wanted: Wanted,
     ) -> PyResult<Derivatives<'py>> {
         let (y, weights, offsets) = (y.as_slice()?, optional(&weights)?, optional(&offsets)?);
+        let (family, parameter) = family;
         macro_rules! with {
             ($family:expr) => {
                 &Regression::new($family, y, weights, offsets)?
             };
         }
-        let data: &dyn RowLikelihood = match family {
+        let data: &dyn RowLikelihood = match family.as_str() {
             "gaussian" => with!(families::Gaussian),
             "binomial" => with!(families::Binomial),
             "poisson" => with!(families::Poisson),
             "gamma" => with!(families::Gamma),
-            "inverse_gaussian" => with!(families::InverseGaussian),
+            "inverse_gaussian" => with!(families::InverseGaussian { guard: parameter }),
+            "negative_binomial" => with!(families::NegativeBinomial::new(parameter)),
+            "tweedie" => with!(families::Tweedie { power: parameter }),
             _ => return Err(PyValueError::new_err(format!("unknown family {family}"))),
         };
-        self.derivatives(py, rows_of(&coefficients)?, data, with_information)
+        self.derivatives(py, rows_of(&coefficients)?, data, wanted)
     }
 
     fn softmax<'py>(
@@ -183,10 +235,10 @@ impl SplineDesign {
         coefficients: Matrix,
         labels: PyReadonlyArray1<usize>,
         weights: Option<Vector>,
-        with_information: bool,
+        wanted: Wanted,
     ) -> PyResult<Derivatives<'py>> {
         let data = Softmax::new(coefficients.shape()[1], labels.as_slice()?, optional(&weights)?)?;
-        self.derivatives(py, rows_of(&coefficients)?, &data, with_information)
+        self.derivatives(py, rows_of(&coefficients)?, &data, wanted)
     }
 
     fn integral<'py>(
@@ -197,11 +249,11 @@ impl SplineDesign {
         limits: (Vector, Vector),
         weights: Option<Vector>,
         logarithm: bool,
-        with_information: bool,
+        wanted: Wanted,
     ) -> PyResult<Derivatives<'py>> {
         let (limits, rows) = ((limits.0.as_slice()?, limits.1.as_slice()?), self.design.rows());
         let data = Integral::new(&axis.0, limits, optional(&weights)?, rows, logarithm)?;
-        self.derivatives(py, rows_of(&coefficients)?, &data, with_information)
+        self.derivatives(py, rows_of(&coefficients)?, &data, wanted)
     }
 
     fn running_outer_products<'py>(

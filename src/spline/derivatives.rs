@@ -98,11 +98,7 @@ pub fn derivatives(
             workers.check()?;
             design.expand(index, &mut tile);
             let rows = tile.rows.len();
-            let [predictors, scores, curvatures] = buffers.each_mut().map(|buffer| {
-                let len = buffer.len() / TILE * rows;
-                buffer[..len].fill(0.0);
-                &mut buffer[..len]
-            });
+            let [predictors, scores, curvatures] = tile.cleared(&mut buffers);
             design.predict(&tile, &coefficients, predictors);
             value += likelihood.evaluate(tile.rows.clone(), predictors, scores, curvatures);
             add_gradient(&mut gradient, &tile.runs, scores, outputs, rows);

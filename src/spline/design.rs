@@ -49,6 +49,17 @@ pub(super) struct Tile {
     bases: Vec<Vec<Run>>,
 }
 
+impl Tile {
+    /// The parts of some buffers, each sized for a full tile, that these rows use, set to zero.
+    pub fn cleared<'a>(&self, buffers: &'a mut [Vec<f64>; 3]) -> [&'a mut [f64]; 3] {
+        buffers.each_mut().map(|buffer| {
+            let len = buffer.len() / TILE * self.rows.len();
+            buffer[..len].fill(0.0);
+            &mut buffer[..len]
+        })
+    }
+}
+
 impl Design {
     /// `blocks` lists the margins of each tensor product, and `value(row, margin)` reads the data.
     pub fn new(
@@ -118,7 +129,7 @@ impl Design {
         })
     }
 
-    fn fill(
+    pub(super) fn fill(
         &self,
         outputs: usize,
         out: &mut [f64],

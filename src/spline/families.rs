@@ -60,15 +60,55 @@ impl Family for Gamma {
     }
 }
 
-/// It is concave only in expectation, so that curvature is used.
-pub struct InverseGaussian;
+/// It is concave only in expectation, so that curvature is used. `guard` times the Gamma's
+/// log-likelihood is added, which keeps large means from running away.
+pub struct InverseGaussian {
+    pub guard: f64,
+}
 
 impl Family for InverseGaussian {
     #[inline(always)]
     fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
         let inverse_mean = exp(-eta);
         let excess = y * inverse_mean - 1.0;
-        (-0.5 * excess * excess / y, excess * inverse_mean, inverse_mean)
+        let (value, weight) = (-0.5 * excess * excess / y, inverse_mean + self.guard);
+        (value - self.guard * (excess + eta), excess * weight, weight)
+    }
+}
+
+/// With the variance `mean + mean^2 / size`. In `eta - ln(size)` it is a binomial likelihood.
+pub struct NegativeBinomial {
+    size: f64,
+    log_size: f64,
+}
+
+impl NegativeBinomial {
+    pub fn new(size: f64) -> Self {
+        Self { size, log_size: size.ln() }
+    }
+}
+
+impl Family for NegativeBinomial {
+    #[inline(always)]
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        let trials = y + self.size;
+        let (value, score, curvature) = Binomial.derivatives(y / trials, eta - self.log_size);
+        (trials * value, trials * score, trials * curvature)
+    }
+}
+
+/// With a variance proportional to `mean^power`, for a power strictly between 1 and 2.
+pub struct Tweedie {
+    pub power: f64,
+}
+
+impl Family for Tweedie {
+    #[inline(always)]
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        let (down, up) = (1.0 - self.power, 2.0 - self.power);
+        let (falling, rising) = (y * exp(down * eta), exp(up * eta));
+        let value = falling * down.recip() - rising * up.recip();
+        (value, falling - rising, up * rising - down * falling)
     }
 }
 

@@ -3,6 +3,7 @@
 //! Every context has the same shape. A sparse [`Design`] maps coefficients to a few predictors in
 //! each row, and a [`RowLikelihood`] scores them. [`derivatives`] sums the result over the rows.
 
+mod clusters;
 mod curve;
 mod derivatives;
 mod design;
@@ -13,6 +14,7 @@ mod math;
 mod quadrature;
 mod risk_sets;
 
+pub use clusters::Clusters;
 pub use curve::{Curves, Query};
 pub use derivatives::{Derivatives, RowLikelihood, derivatives};
 pub use design::Design;

@@ -80,14 +80,16 @@ def _inapplicable(estimator):
     expected_failed_checks=_inapplicable,
 )
 def test_scikit_learn_checks(estimator, check):
+    if "sample_weight_equivalence" in check.func.__name__:
+        estimator = clone(estimator).set_params(weight_type="frequency")
     check(estimator)
 
 
 def test_a_weight_is_that_many_copies_and_zero_is_deletion(context):
     X, y = context.draw()
     weights = np.random.default_rng(1).integers(0, 4, len(X))
-    weighted = context.fit(X, y, weights)
-    copied = context.fit(X.repeat(weights, axis=0), y.repeat(weights))
+    weighted = context.fit(X, y, weights, weight_type="frequency")
+    copied = context.fit(X.repeat(weights, axis=0), y.repeat(weights), weight_type="frequency")
     assert_allclose(context.eta(weighted, X), context.eta(copied, X), atol=1e-6)
     assert_allclose(weighted.log_likelihood_, copied.log_likelihood_, rtol=1e-8)
 
@@ -160,8 +162,8 @@ def test_a_refit_is_fresh_and_a_failed_one_harmless(context):
     model.summary()
     expected = context.eta(context.fit(X + 500, y), X + 500)
     assert_array_equal(context.eta(model.fit(X + 500, y), X + 500), expected)
-    with pytest.raises(ValueError, match="column 1 has a missing value"):
-        model.fit(X * [1, np.nan], y)
+    with pytest.raises(ValueError, match="column 1 has an infinite value"):
+        model.fit(X * [1, np.inf], y)
     assert_array_equal(context.eta(model, X + 500), expected)
     with pytest.raises(NotFittedError):
         clone(model).summary()

@@ -48,7 +48,7 @@ def test_a_family_matches_statsmodels_with_offsets_and_weights(name, rng):
     y = respond(np.exp(np.sin(4 * X[:, 0]) * X[:, 1] + offset), rng)
     dense = tensor(basis(X[:, 0]), np.vander(X[:, 1], 2))
     peer = sm.GLM(y, dense, family, offset=offset, freq_weights=weights).fit(tol=1e-14)
-    model = condist.SplineRegressor(fixed(0) * linear(1), 0, family=name)
+    model = condist.SplineRegressor(fixed(0) * linear(1), 0, family=name, weight_type="frequency")
     model.fit(X, y, weights, offset)
 
     assert_allclose(model.predict(X, offset), peer.fittedvalues, rtol=1e-6, atol=1e-9)

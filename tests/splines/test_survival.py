@@ -125,7 +125,7 @@ def test_scikit_survival_arrays_work(estimator):
     ("target", "cause"),
     [
         (([1, 2, 3], [1, 0, 1], [0, 2, 0]), "row 1 has stop <= start"),
-        (([1, 0, 3], [1, 0, 1]), "row 1 has stop <= start"),
+        (([1, -1, 3], [1, 0, 1]), "row 1 has stop <= start"),
         (([1, 2, 3], [0, 0, 0]), "no events"),
         (([1, 2, 3], [1, 2, 1]), "event must be true or false"),
         (([1, np.nan, 3], [1, 1, 1]), "stop has a missing value"),

@@ -72,8 +72,13 @@ def _agreement(sizes: Floats, total: float) -> float:
 
 
 def _chance(column: Floats, counts: Floats) -> float:
-    """How often two independent values agree. The least gap shows how finely they are recorded."""
+    """How often two independent values agree. The least gap shows how finely they are recorded.
+
+    That does not hold for an atom, such as a zero or the end of follow-up.
+    """
     values, places = np.unique(column, return_inverse=True)
-    gaps = np.diff(values / 2)
+    gaps, sizes = np.diff(values / 2), np.asarray(np.bincount(places, counts), np.float64)
     fineness = gaps.min() / np.median(gaps) if gaps.any() else 1
-    return _agreement(np.bincount(places, counts), counts.sum()) * fineness
+    is_atom = sizes > _BEYOND_CHANCE * np.median(sizes)
+    atoms, rest = (_agreement(sizes[part], counts.sum()) for part in (is_atom, ~is_atom))
+    return atoms + fineness * rest

@@ -19,7 +19,7 @@ def survival_target(
     Parameters
     ----------
     stop : array of shape (n,)
-        The time of the event or of censoring.
+        The time of the event or of censoring. It comes after the start, unless both are 0.
     event : array of shape (n,)
         True or 1 if there was an event at ``stop``, and False or 0 if not.
     start : array of shape (n,), optional
@@ -61,7 +61,7 @@ class SurvivalTimes(NamedTuple):
             raise ValueError(
                 f"event must be true or false, 1 or 0, but is {events[row]:g} in row {row}."
             )
-        if (is_empty := stops <= starts).any():
+        if (is_empty := (stops <= starts) & ((stops != 0) | (starts != 0))).any():
             row = int(is_empty.argmax())
             raise ValueError(
                 f"Each stop must come after its start, but row {row} has stop <= start: "

@@ -183,12 +183,14 @@ class Tail:
         return distance + scale * self.mass * (self.mass / (2 * TAIL_INDEX - 1) - 2 * passed)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class SplineHazardDistributions(LogSplineDistributions, kind="hazard_forecast"):
     """Times to an event, for subjects at risk from the start of ``span``.
 
-    Past the end of ``span``, the hazard stays at its last value.
+    Past the end of ``span``, the hazard stays at its last value, or at ``least_rate`` if higher.
     """
 
+    least_rate: float = 0.0
     _is_density = False
 
     def hazard(self, t: ArrayLike) -> Floats:
@@ -203,10 +205,15 @@ class SplineHazardDistributions(LogSplineDistributions, kind="hazard_forecast"):
     def _last(self) -> tuple[Floats, Floats]:
         """The hazard and its integral at the end of the span."""
         log_rate = np.clip(self._ask_all("log", self.span[1])[0], -300, 300)
-        return np.exp(log_rate), self._ask_all("cumulative", self.span[1])[0]
+        return np.maximum(np.exp(log_rate), self.least_rate), self._ask_all(
+            "cumulative", self.span[1]
+        )[0]
 
     def _log_hazard(self, t: Floats) -> Floats:
-        return np.where(t < self.span[0], -np.inf, self._ask("log", t))
+        logs = self._ask("log", t)
+        if (is_late := t > self.span[1]).any():
+            logs = np.where(is_late, np.log(self._last[0]), logs)
+        return np.where(t < self.span[0], -np.inf, logs)
 
     def _cumulative_hazard(self, t: Floats) -> Floats:
         return self._ask("cumulative", t) + self._last[0] * np.maximum(t - self.span[1], 0)

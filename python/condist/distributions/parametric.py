@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,6 @@ from scipy import special, stats
 
 from condist._typing import Floats, Integers
 from condist.distributions.base import Distributions
-from condist.weighting import Weighting, scale_of
 
 _MAX_NEWTON_STEPS = 40
 
@@ -157,56 +156,3 @@ class InverseGaussianDistributions(
             level = np.add(*self._halves(ratios := np.exp(node * reach)))
             half_gap += level * (1 - level) * ratios
         return np.maximum(distance - half_gap * step * reach * self.means, 0)
-
-
-class PoissonDistributions(ParametricDistributions, kind="poisson_forecast"):
-    """Poisson distributions."""
-
-    _power = 1
-
-    def _scipy(self, method: str, values: Any) -> Floats:
-        return getattr(stats.poisson, method)(values, self.means)
-
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y)."""
-        return np.exp(self.logpmf(y))
-
-    def logpmf(self, y: ArrayLike) -> Floats:
-        """The log of P(Y = y)."""
-        return self._paired(lambda k: self._scipy("logpmf", np.where(np.isinf(k), -1, k)), y)
-
-    def _cdf_before(self, y: Floats) -> Floats:
-        return self._cdf(np.ceil(y) - 1)
-
-    def _icdf(self, p: Floats) -> Floats:
-        """A Cornish-Fisher guess, then steps of one. SciPy's root finder is far slower."""
-        wanted = np.where(p < 1, p * (1 - 1e-13), 0)
-        z = special.ndtri(np.maximum(wanted, 1e-300))
-        guess = np.rint(self.means + z * np.sqrt(self.means) + (z * z - 1) / 6 * (self.means > 1))
-        counts = np.where(wanted > 0, np.maximum(guess, 0), 0)
-        means = np.broadcast_to(self.means, p.shape)
-        for step in (1, -1):
-            moving = np.nonzero((wanted > 0) & (means < 1e14))
-            while len(moving[0]):
-                reached = special.pdtr(counts[moving] + min(step, 0), means[moving])
-                is_off = reached < wanted[moving] if step > 0 else reached >= wanted[moving]
-                moving = tuple(index[is_off] for index in moving)
-                counts[moving] += step
-        return np.where(p < 1, counts, np.inf)
-
-    def _crps(self, y: Floats) -> Floats:
-        mean = self.means
-        bessel = special.i0e(2 * mean) + special.i1e(2 * mean)
-        mass = self._scipy("pmf", np.floor(y))
-        return (y - mean) * (2 * self._cdf(y) - 1) + mean * (2 * mass - bessel)
-
-    def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
-        scale = scale_of(weighting)
-        first, last = self.quantiles([1e-12, 1 - 1e-12]).T
-        observed, edge = scale(y), scale(first)
-        total = np.maximum(edge - observed, 0)
-        for step in range(int((last - first).max()) + 1):
-            start, edge = edge, scale(first + step + 1)
-            level, cut = self._cdf(first + step), np.clip(observed, start, edge)
-            total += level**2 * (cut - start) + (1 - level) ** 2 * (edge - cut)
-        return total + np.maximum(observed - edge, 0)

@@ -43,7 +43,7 @@ def component_grid(model: SplineModel[Any], term: str, points: int = 100) -> Com
     component = model._component(terms[term])
     margins = component.space.margins
     axes = [
-        m.levels if m.levels is not None else np.linspace(m.breaks[0], m.breaks[-1], points)
+        m.levels if m.levels is not None else np.linspace(m.edges[0], m.edges[-1], points)
         for m in margins
     ]
     mesh = np.meshgrid(*axes, indexing="ij")

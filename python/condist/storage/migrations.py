@@ -206,10 +206,19 @@ _format_1(*_SPLINE_VALUES, held=True)(lambda old: old | {KIND: _SPLINE_VALUES[ol
 _format_1(*_SPLINE_PARTS)(lambda old: old | {KIND: _SPLINE_PARTS[old[KIND]]})
 
 
+def _spline_margin(old: State, column: int | None) -> State:
+    if old["levels"] is None or column is None:
+        return old | {"column": column}
+    # A factor has gained a local function for new levels.
+    count = len(old["levels"])
+    spectral = np.vstack([old["spectral"], np.eye(1, count)])
+    return old | {"column": column, "spectral": spectral, "first": np.r_[old["first"][:-1], count]}
+
+
 def _spline_fit(old: State, cancelled: str, context: Any) -> State:
     function, width = old["_function_"], old["n_features_in_"]
     margins = [
-        margin | {"column": position if position < width else None}
+        _spline_margin(margin, position if position < width else None)
         for margin, position in zip(
             function["space"]["margins"], old["_layout_"]["positions"], strict=True
         )
@@ -248,7 +257,7 @@ def _(old: State) -> State:
 
 @_spline_estimator("SplineConditionalDensity", "spline_conditional_density")
 def _(old: State) -> State:
-    return _spline_fit(old, "covariates", old["_span_"])
+    return _spline_fit(old, "covariates", _state("density_extent", spans=(old["_span_"],)))
 
 
 @_spline_estimator("SplineDensity", "spline_density")
@@ -265,7 +274,7 @@ def _(old: State) -> State:
 
 @_spline_estimator("SplineHazard", "spline_hazard")
 def _(old: State) -> State:
-    return _spline_fit(old, "nothing", old["_span_"])
+    return _spline_fit(old, "nothing", _state("follow_up", span=old["_span_"], least_rate=0.0))
 
 
 @_spline_estimator("SplineCox", "spline_cox")

@@ -1,9 +1,10 @@
 """What every spline estimator shares: the fit, the fitted function and its components."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from inspect import cleandoc
+from inspect import cleandoc, signature
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -16,7 +17,7 @@ from condist._blas import serial_blas
 from condist._summary import Summary
 from condist._threads import thread_count
 from condist._typing import Floats, Table
-from condist.data import as_floats, check_share
+from condist.data import Dataset, as_floats, check_share
 from condist.distributions import Distributions
 from condist.splines.likelihoods.base import (
     Context,
@@ -28,21 +29,30 @@ from condist.splines.likelihoods.base import (
 )
 from condist.splines.selection.search import select
 from condist.splines.space.function import Estimate, FittedFunction
-from condist.splines.space.layout import check_unambiguous
+from condist.splines.space.layout import check_unambiguous, position_of
 from condist.splines.space.tensor import Term
 from condist.storage.migrations import State
 from condist.terms import Role, Terms
 
-_SHARED_DOC = """terms : Terms, optional
-        The space, written with `condist.terms`. The default is described above.
-    penalty : "auto" or float, default="auto"
-        "auto" chooses a roughness penalty for each term by marginal likelihood. 0 is plain maximum
-        likelihood, and raises `NoMaximumError` if there is no maximum. A positive number is one
-        strength for all terms.
-    n_jobs : int, optional
-        The number of threads, by default all usable cores. It does not change the result.
-    verbose : bool, default=False
-        Whether to show a progress bar."""
+_PARAMETERS = {
+    "terms": """Terms, optional
+    The space, written with `condist.terms`. The default is described above.""",
+    "penalty": """\"auto" or float, default="auto"
+    "auto" chooses a roughness penalty for each term by marginal likelihood. 0 is plain maximum
+    likelihood, and raises `NoMaximumError` if there is no maximum. A positive number is one
+    strength for all terms.""",
+    "n_jobs": """int, optional
+    The number of threads, by default all usable cores. It does not change the result.""",
+    "verbose": """bool, default=False
+    Whether to show a progress bar.""",
+    "missing": """{"indicate", "error"}, default="indicate"
+    Whether a missing covariate is information, or is refused, as a new category then is too.""",
+    "weight_type": """{"relative", "frequency"}, default="relative"
+    Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.""",
+    "time": """\"auto", column or None, default="auto"
+    The column that orders the rows, so that smoothing and errors allow for dependence between
+    neighbours. "auto" is the first complete column of dates, if there is one.""",
+}
 _FITTED_DOC = """terms_ : Terms
         The terms that were fitted.
     knots_ : dict
@@ -75,7 +85,9 @@ class SplineModel(Estimator[Fit[Context]], ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__doc__:
-            text = cleandoc(cls.__doc__).replace("{parameters}", cleandoc(_SHARED_DOC))
+            taken = signature(cls.__init__).parameters
+            shared = "\n".join(f"{k} : {text}" for k, text in _PARAMETERS.items() if k in taken)
+            text = cleandoc(cls.__doc__).replace("{parameters}", shared)
             cls.__doc__ = text.replace("{attributes}", cleandoc(_FITTED_DOC))
 
     def predict_eta(self, X: Table, at: ArrayLike | None = None) -> Estimate:
@@ -158,16 +170,31 @@ class SplineModel(Estimator[Fit[Context]], ABC):
                 # Even a disabled bar starts a monitoring thread.
                 yield Runner(self._threads)
 
+    def _dataset(
+        self, X: Table, y: ArrayLike | None, sample_weight: ArrayLike | None, **options: Any
+    ) -> Dataset:
+        uses = None if self.terms is None else self._used_columns
+        return super()._dataset(X, y, sample_weight, **{"uses": uses} | options)
+
+    def _used_columns(self, labels: list[str]) -> list[int]:
+        assert self.terms is not None
+        check_unambiguous(self.terms, labels)
+        # An indicator needs the column that it marks.
+        marks = {f"{label} is missing": j for j, label in enumerate(labels)}
+        return [
+            marks[spec.variable] if spec.variable in marks else position_of(spec, labels)
+            for spec in self.terms.specs
+            if not isinstance(spec.variable, Role)
+        ]
+
     def _select(self, likelihood: Likelihood[Any], terms: Terms | None = None) -> Fit[Any]:
-        if self.terms is not None:
-            check_unambiguous(self.terms, likelihood.data.schema.labels)
         return select(likelihood, terms or self.terms, self._strength)
 
     def _attributes(self, model: Fit[Context]) -> State:
         splines = [margin for margin in model.function.space.margins if margin.kind == "spline"]
         return super()._attributes(model) | {
             "terms_": model.terms,
-            "knots_": {margin.label: margin.breaks[1:-1].copy() for margin in splines},
+            "knots_": {margin.label: margin.edges[1:-1] for margin in splines},
             "log_likelihood_": float(model.log_likelihood),
             "edf_": model.edf,
         }
@@ -196,6 +223,24 @@ class SplineModel(Estimator[Fit[Context]], ABC):
                 raise ValueError(f"at has {len(values)} values, but X has {rows} rows.")
             columns.append(np.broadcast_to(values, rows))
         return columns, rows
+
+    def _read_table(self, X: Table) -> Floats:
+        matrix, schema = super()._read_table(X), self._model.schema
+        # The schema knows the categories of text, but not the levels of numbers.
+        new = {}
+        for margin in self._function.space.margins:
+            j, levels = margin.column, margin.levels
+            if j is None or levels is None or schema.levels[j] is not None:
+                continue
+            if (is_new := ~np.isin(matrix[:, j], levels)).any():
+                new[margin.label] = float(matrix[is_new.argmax(), j])
+        if new and schema.missing == "error":
+            label, level = new.popitem()
+            raise ValueError(f"The factor {label!r} has the level {level:g}, not seen at fit.")
+        if new:
+            message = f"X has levels that the fit did not see, in {list(new)}. Those rows get "
+            warnings.warn(message + "the forecast of an average level.", stacklevel=4)
+        return matrix
 
     def _along_axis(self, X: Table) -> Floats:
         return self._function.along_axis(self._read_table(X), self._threads)
@@ -231,6 +276,30 @@ class SplineModel(Estimator[Fit[Context]], ABC):
                 slope, error = np.array([np.diff(values)[0], errors.sum()]) / np.diff(margin.breaks)
                 notes.append(f"Slope of {label}: {slope:.4g}, standard error {error:.4g}.")
         return notes
+
+
+class CovariateModel(SplineModel[Context]):
+    """Base of the spline models of a response, given covariates."""
+
+    # For a subclass that was saved before these were parameters.
+    missing, weight_type = "indicate", "relative"
+    time: str | int | None = "auto"
+
+    def __init__(
+        self,
+        terms: Terms | None = None,
+        penalty: float | str = "auto",
+        n_jobs: int | None = None,
+        *,
+        verbose: bool = False,
+        missing: str = "indicate",
+        weight_type: str = "relative",
+        time: str | int | None = "auto",
+    ) -> None:
+        super().__init__(terms, penalty, n_jobs, verbose=verbose)
+        self.missing = missing
+        self.weight_type = weight_type
+        self.time = time
 
 
 class CentralIntervals:

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from condist._typing import Floats, Integers, Table
 from condist.data import MAX_CATEGORIES, cells, check_labels, titled
-from condist.splines.estimators.base import SplineModel
+from condist.splines.estimators.base import CovariateModel
 from condist.splines.likelihoods.base import Fit
 from condist.splines.likelihoods.classes import Multinomial
 from condist.splines.likelihoods.families import Binomial
@@ -20,7 +20,7 @@ from condist.splines.space.tensor import Term
 from condist.storage.migrations import State
 
 
-class SplineClassifier(ClassifierMixin, SplineModel[NDArray[Any]], kind="spline_classifier"):
+class SplineClassifier(ClassifierMixin, CovariateModel[NDArray[Any]], kind="spline_classifier"):
     """Class probabilities from splines of the covariates.
 
     With two classes, eta is the log odds of the second. With more, it has a column for each class,
@@ -46,10 +46,22 @@ class SplineClassifier(ClassifierMixin, SplineModel[NDArray[Any]], kind="spline_
 
     _eta_name = "log odds"
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model to the labels ``y``."""
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model to the labels ``y``.
+
+        Rows with the same entry in ``groups`` belong together, for smoothing and errors.
+        """
         with self._running() as runner:
-            data = self._dataset(X, y, sample_weight, read_target=lambda labels, _: labels)
+            data = self._dataset(
+                X, y, sample_weight, groups=groups, read_target=lambda labels, _: labels
+            )
             classes, codes = _encode(data.target, titled("y", y))
             data = replace(data, target=codes)
             if len(classes) == 2:

@@ -3,23 +3,21 @@
 from dataclasses import replace
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from condist._typing import Floats, Table
 from condist.data.outliers import inner_range
 from condist.distributions.log_spline import SplineDensityDistributions
-from condist.splines.estimators.base import CentralIntervals, SplineModel
+from condist.splines.estimators.base import CentralIntervals, CovariateModel
 from condist.splines.likelihoods.base import Fit
 from condist.splines.likelihoods.conditional_density import ConditionalDensity
-from condist.splines.likelihoods.rounding import rounding_radii
-from condist.splines.likelihoods.support import Span, densities
+from condist.splines.likelihoods.support import Extent, densities
 from condist.terms import RESPONSE, spline
 
 
 class SplineConditionalDensity(
-    RegressorMixin, CentralIntervals, SplineModel[Span], kind="spline_conditional_density"
+    RegressorMixin, CentralIntervals, CovariateModel[Extent], kind="spline_conditional_density"
 ):
     """The whole density of a response, as a smooth function of the covariates.
 
@@ -52,16 +50,23 @@ class SplineConditionalDensity(
     _role = RESPONSE
     _eta_name = "log density, up to a function of the covariates"
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model."""
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model.
+
+        Rows with the same entry in ``groups`` belong together, for smoothing and errors.
+        """
         with self._running() as runner:
-            data = self._dataset(X, y, sample_weight)
-            spec = (self.terms or spline(RESPONSE)).spec_of(RESPONSE)
-            support = spec.support if spec else (-np.inf, np.inf)
-            likelihood = ConditionalDensity(data, runner, support, data.target, None)
-            if spec == spline(RESPONSE).specs[0]:
-                return self._adopt(self._tamed(likelihood))
-            return self._adopt(self._select(likelihood))
+            data, plain = self._dataset(X, y, sample_weight, groups=groups), spline(RESPONSE)
+            spec = (self.terms or plain).spec_of(RESPONSE) or plain.specs[0]
+            likelihood = ConditionalDensity(data, runner, spec, data.target)
+            return self._adopt((self._tamed if spec in plain.specs else self._select)(likelihood))
 
     def predict_distribution(self, X: Table) -> SplineDensityDistributions:
         """The conditional distribution for each row of X."""
@@ -71,12 +76,19 @@ class SplineConditionalDensity(
         """The conditional mean."""
         return self.predict_distribution(X).mean()
 
-    def _tamed(self, likelihood: ConditionalDensity) -> Fit[Span]:
+    def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
+        """The central interval of each predicted distribution, of shape ``(n, 2)``."""
+        ends, pile = super().predict_interval(X, coverage), self._model.context.pile
+        if pile is not None:
+            # An end among the values that stand for zeros must include those zeros.
+            ends[ends[:, 0] <= 2 * pile, 0] = 0
+        return ends
+
+    def _tamed(self, likelihood: ConditionalDensity) -> Fit[Extent]:
         """A spline that reached a wild value could send the most extreme rows' mass out there."""
         data, y = likelihood.data, likelihood.data.target
         values = y.clip(*inner_range(y, data.row_weights, max(1, data.size ** (1 / 3) / 2)))
-        radii, is_wild = rounding_radii(y, data.row_weights), 1.0 * (values != y)
-        likelihood = replace(likelihood, radii=None if radii is None else radii * (1 - is_wild))
+        is_wild = 1.0 * (values != y)
         fit = self._select(replace(likelihood, values=values))
         # Far responses that the covariates explain are no outliers. One or two always seem so.
         if data.total(is_wild) > 2:
@@ -87,6 +99,6 @@ class SplineConditionalDensity(
         note = f"The {is_wild.sum():.0f} responses far from all others are left to the tails."
         return replace(fit, notes=(*fit.notes, note)) if is_wild.any() else fit
 
-    def _forecast(self, fit: Fit[Span], matrix: Floats) -> SplineDensityDistributions:
+    def _forecast(self, fit: Fit[Extent], matrix: Floats) -> SplineDensityDistributions:
         theta = fit.function.along_axis(matrix, self._threads)
-        return densities(fit.function.space.axis, theta, fit.context, self.n_jobs)
+        return densities(fit.function.space.axis, theta, fit.context.spans[0], self.n_jobs)

@@ -56,15 +56,36 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         *,
         ties: str = "efron",
         verbose: bool = False,
+        missing: str = "indicate",
+        weight_type: str = "relative",
+        time: str | int | None = "auto",
     ) -> None:
-        super().__init__(terms, penalty, n_jobs, verbose=verbose)
+        super().__init__(
+            terms,
+            penalty,
+            n_jobs,
+            verbose=verbose,
+            missing=missing,
+            weight_type=weight_type,
+            time=time,
+        )
         self.ties = ties
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model to ``y`` from `survival_target`, or to a scikit-survival array."""
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model to ``y`` from `survival_target`, or to a scikit-survival array.
+
+        Rows with the same entry in ``groups`` belong together, for smoothing and errors.
+        """
         check_choice(self.ties, "ties", ("efron", "breslow"))
         with self._running() as runner:
-            data, rows = self._read_survival(X, y, sample_weight)
+            data, rows = self._read_survival(X, y, sample_weight, groups)
             return self._adopt(self._select(Cox(data, runner, rows, self.ties)))
 
     def predict_eta(

@@ -10,10 +10,10 @@ from condist._typing import Floats, Seed, Table
 from condist.data import as_weights
 from condist.distributions.log_spline import SplineDensityDistributions
 from condist.splines.estimators.base import SplineModel
-from condist.splines.likelihoods.density import Density, Extent
-from condist.splines.likelihoods.support import densities, log_decay
+from condist.splines.likelihoods.density import Density
+from condist.splines.likelihoods.support import Extent, densities, log_decay
 from condist.splines.space.layout import position_of
-from condist.terms import RESPONSE
+from condist.terms import RESPONSE, Terms
 
 _MAX_VARIABLES = 3
 
@@ -43,10 +43,35 @@ class SplineDensity(DensityMixin, SplineModel[Extent], kind="spline_density"):
     _takes_vector = True
     _eta_name = "log density"
 
-    def fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the density of the rows of X, which may be a vector. ``y`` is ignored."""
+    def __init__(
+        self,
+        terms: Terms | None = None,
+        penalty: float | str = "auto",
+        n_jobs: int | None = None,
+        *,
+        verbose: bool = False,
+        weight_type: str = "relative",
+    ) -> None:
+        super().__init__(terms, penalty, n_jobs, verbose=verbose)
+        self.weight_type = weight_type
+
+    def _used_columns(self, labels: list[str]) -> list[int]:
+        return [0] if len(labels) == 1 else super()._used_columns(labels)
+
+    def fit(
+        self,
+        X: Table,
+        y: None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the density of the rows of X, which may be a vector. ``y`` is ignored.
+
+        Rows with the same entry in ``groups`` belong together, for smoothing and errors.
+        """
         with self._running() as runner:
-            data, terms = self._dataset(X, None, sample_weight), self.terms
+            data, terms = self._dataset(X, None, sample_weight, groups=groups), self.terms
             if terms and data.schema.width == 1:
                 terms = terms.renamed(RESPONSE, 0)
             specs = terms.specs if terms else []
@@ -55,8 +80,8 @@ class SplineDensity(DensityMixin, SplineModel[Extent], kind="spline_density"):
                     f"A density takes at most {_MAX_VARIABLES} variables, but has {count} features."
                     " Select columns, or model one given the rest with SplineConditionalDensity."
                 )
-            supports = {position_of(spec, data.schema.labels): spec.support for spec in specs}
-            return self._adopt(self._select(Density(data, runner, supports), terms))
+            by_column = {position_of(spec, data.schema.labels): spec for spec in specs}
+            return self._adopt(self._select(Density(data, runner, by_column), terms))
 
     def score_samples(self, X: Table) -> Floats:
         """The log density at each row."""

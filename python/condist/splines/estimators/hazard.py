@@ -1,19 +1,20 @@
 """Counting process regression (section 3 of the paper): eta(t, x) is the log hazard."""
 
+import warnings
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from condist._typing import Table
+from condist._typing import Floats, Table
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.splines.estimators.survival import SurvivalModel
-from condist.splines.likelihoods.hazard import Hazard, lifetimes, log_likelihoods
-from condist.splines.likelihoods.rounding import find_steps
-from condist.splines.likelihoods.support import Span
+from condist.splines.likelihoods.hazard import FollowUp, Hazard, lifetimes, log_likelihoods
+from condist.splines.likelihoods.rounding import after_zero, find_steps
 from condist.terms import TIME, spline
 
 
-class SplineHazard(SurvivalModel[Span], kind="spline_hazard"):
+class SplineHazard(SurvivalModel[FollowUp], kind="spline_hazard"):
     """The log hazard as a smooth function of time and covariates.
 
     It takes right censoring, delayed entry, recurrent events and covariates that change, all as
@@ -26,7 +27,8 @@ class SplineHazard(SurvivalModel[Span], kind="spline_hazard"):
     have happened within the step that ends at its time.
 
     Predictions are for a subject at risk from the earliest start. After the latest stop the hazard
-    stays constant, and means and quantiles that reach beyond it rest on that.
+    stays constant, at no less than 1% of the crude rate. Means and quantiles that reach beyond the
+    data rest on that.
 
     Parameters
     ----------
@@ -49,10 +51,21 @@ class SplineHazard(SurvivalModel[Span], kind="spline_hazard"):
     _role = TIME
     _eta_name = "log hazard"
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model to ``y`` from `survival_target`, or to a scikit-survival array."""
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model to ``y`` from `survival_target`, or to a scikit-survival array.
+
+        Rows with the same entry in ``groups`` belong together, for smoothing and errors.
+        """
         with self._running() as runner:
-            data, rows = self._read_survival(X, y, sample_weight)
+            data, rows = self._read_survival(X, y, sample_weight, groups)
+            rows = after_zero(rows)
             spec = (self.terms or spline(TIME)).spec_of(TIME)
             grid = find_steps(data, rows) if spec and spec.is_automatic else None
             return self._adopt(self._select(Hazard(data, runner, rows, grid)))
@@ -60,6 +73,17 @@ class SplineHazard(SurvivalModel[Span], kind="spline_hazard"):
     def predict_distribution(self, X: Table) -> SplineHazardDistributions:
         """The time to the first event for each row of X, with its covariates held fixed."""
         return lifetimes(self._model, self._read_table(X), self.n_jobs)
+
+    def predict(self, X: Table) -> Floats:
+        """The mean time to the event. It warns where that rests mostly on times after the data."""
+        forecast = self.predict_distribution(X)
+        if count := np.count_nonzero(forecast.ccdf(forecast.span[1]) > 0.5):
+            warnings.warn(
+                f"{count} of {len(forecast)} rows will probably outlast the follow-up, so the data "
+                "do not determine their mean. Use predict_survival within the follow-up.",
+                stacklevel=2,
+            )
+        return forecast.mean()
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of some rows. Higher is better."""

@@ -46,7 +46,7 @@ class SplineSpectrum(SplineModel[Periodogram], kind="spline_spectrum"):
     def fit(self, X: Table, y: None = None) -> Self:
         """Fit the spectrum of X, a series of equally spaced values. ``y`` is ignored."""
         with self._running() as runner:
-            data, terms = self._dataset(X, None, None), self.terms or spline("frequency")
+            data, terms = self._dataset(X, None, None, uses=None), self.terms or spline("frequency")
             series, spec = self._centred_series(data), terms.specs[0]
             unit = np.abs(series).max()
             power, is_tapered = periodogram(series / unit, may_taper=spec.is_automatic)

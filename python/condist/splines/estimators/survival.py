@@ -12,8 +12,9 @@ from condist.data.arguments import as_array
 from condist.data.survival import SurvivalTimes, read_survival
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.distributions.proportional import ProportionalHazardsDistributions
-from condist.splines.estimators.base import CentralIntervals, SplineModel
+from condist.splines.estimators.base import CentralIntervals, CovariateModel
 from condist.splines.likelihoods.base import Context
+from condist.splines.likelihoods.rounding import equated_times
 
 
 class Path(NamedTuple):
@@ -24,7 +25,7 @@ class Path(NamedTuple):
     survival: Floats
 
 
-class SurvivalModel(CentralIntervals, SplineModel[Context]):
+class SurvivalModel(CentralIntervals, CovariateModel[Context]):
     """Base of the models of a time to an event."""
 
     @abstractmethod
@@ -72,10 +73,10 @@ class SurvivalModel(CentralIntervals, SplineModel[Context]):
         return Path(stages[stage].hazard(at) * has_begun, cumulative, np.exp(-cumulative))
 
     def _read_survival(
-        self, X: Table, y: ArrayLike, weights: ArrayLike | None
+        self, X: Table, y: ArrayLike, weights: ArrayLike | None, groups: ArrayLike | None
     ) -> tuple[Dataset, SurvivalTimes]:
-        data = self._dataset(X, y, weights, read_target=read_survival)
-        rows = SurvivalTimes.of(data.target, "y")
+        data = self._dataset(X, y, weights, groups=groups, read_target=read_survival)
+        rows = equated_times(SurvivalTimes.of(data.target, "y"))
         if not rows.event.any():
             raise ValueError(
                 "y has no events: every row is censored, so no hazard can be estimated."
@@ -91,7 +92,7 @@ class SurvivalModel(CentralIntervals, SplineModel[Context]):
             raise ValueError(f"y has shape {rows.stop.shape}, but X has {length} rows.")
         given = as_weights(weights, length)
         shares = np.ones(length) if given is None else given / given.max()
-        return rows, shares / shares.sum()
+        return equated_times(rows), shares / shares.sum()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,12 +9,14 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeV
 import numpy as np
 
 from condist import _core
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 from condist.data import Dataset, Schema
+from condist.data.clusters import clusters
+from condist.splines.solver.evidence import Sandwich, maximise_robustly
 from condist.splines.solver.newton import Objective, maximise
-from condist.splines.solver.smoothing import Penalty
+from condist.splines.solver.penalty import Penalty
 from condist.splines.space.function import FittedFunction
-from condist.splines.space.tensor import Derivatives, Space, Term
+from condist.splines.space.tensor import Clusters, Derivatives, Space, Term
 from condist.splines.space.variables import Variable, covariates
 from condist.storage import Record
 from condist.terms import Role, Terms, added
@@ -24,6 +26,13 @@ Context = TypeVar("Context")
 Cancelled: TypeAlias = Literal["nothing", "constant", "covariates"]
 #: One strength for all terms, or None to choose one for each from the data.
 Strength: TypeAlias = float | None
+#: The gradient of each cluster's log-likelihood at some coefficients, a row for each.
+ClusterScores: TypeAlias = Callable[[Floats, Clusters], Floats]
+
+#: The most numbers in the clusters' scores, which is 64 MB.
+_MOST_SCORES = 1 << 23
+#: Repeats that could widen the errors by only 10% are not worth the noise of a sandwich.
+_SLIGHT = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +50,12 @@ class Fit(Record, Generic[Context], kind="spline_fit"):
     terms: Terms | None = None
     #: What was done to the data, in sentences for the summary.
     notes: tuple[str, ...] = ()
+    #: The log-likelihood over this counts as that of independent observations.
+    scale: float = 1.0
+    #: The effective number of clusters, if the errors are sandwich estimates.
+    clusters: float | None = None
+    #: Whether the data chose the interactions.
+    is_selected: bool = False
 
     @property
     def edf(self) -> float:
@@ -65,6 +80,7 @@ class Likelihood(ABC, Generic[Context]):
     role: ClassVar[Role | None] = None
     #: With more columns, the default space takes lines, since time goes as the cube of its size.
     most_splines: ClassVar[int] = 150
+    corrects_for_leverage: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, space: Space, penalty: Strength) -> Fit[Context]:
@@ -79,6 +95,53 @@ class Likelihood(ABC, Generic[Context]):
     def size(self) -> float:
         """The number of observations that inform the fit, which sets that of the knots."""
         return self.data.size
+
+    @property
+    def events(self) -> float:
+        """How many of the observations show the rarest kind of outcome."""
+        return self.size
+
+    @property
+    def axis_width(self) -> int:
+        """About how many times the axis multiplies the cost of a covariate's function."""
+        return 1
+
+    @property
+    def outcome(self) -> Floats:
+        """A number for each row, against which columns can be screened."""
+        return self.data.target
+
+    @cached_property
+    def clusters(self) -> Integers | None:
+        """The labels of the rows that belong together, or None if all are independent."""
+        data = self.data
+        if data.groups is None and data.time is None:
+            # Copies that are counted are independent, and a column without ties allows no repeats.
+            columns = (each for each in self.variables if each.position is not None)
+            if data.is_frequency or any(column.sample.is_distinct for column in columns):
+                return None
+        labels = clusters(self._compared_rows)
+        if labels is None or not labels.any():
+            return None
+        # The mean size of a row's cluster bounds the design effect.
+        is_slight = data.groups is None and np.bincount(labels)[labels].mean() < _SLIGHT
+        return None if is_slight else labels
+
+    @property
+    def _compared_rows(self) -> Dataset:
+        """The rows among which repeats are sought."""
+        return self.data
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether the likelihood counts each observation once, as an independent one."""
+        return self.clusters is None and (self.data.is_frequency or self.data.weights is None)
+
+    @property
+    def independent_share(self) -> float:
+        """A cautious ratio of the independent observations to the nominal ones."""
+        rows = 1 if self.clusters is None else (int(self.clusters.max()) + 1) / len(self.data)
+        return min(rows, 1 / self._weight_effect)
 
     def default_terms(self, effects: list[Terms]) -> list[Terms]:
         """Default spaces from each column's main effect, with the largest first."""
@@ -99,36 +162,91 @@ class Likelihood(ABC, Generic[Context]):
         columns = [*space.columns(self.data.matrix), axis]
         return space.joint_design(columns, len(self.data), self.runner.threads)
 
+    def _cluster_sandwich(self, scores: ClusterScores) -> Sandwich | None:
+        """For rows that are single observations, however weighted. None if they are nominal."""
+        if self.is_nominal:
+            return None
+        data, kish = self.data, self._weight_effect
+
+        def meat(coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
+            clusters = self._merged_clusters(len(coefficients))
+            sums = scores(coefficients, clusters)
+            if self.corrects_for_leverage:
+                # A cluster pulls the fit toward itself in proportion to its weight.
+                shares = np.bincount(clusters[0].astype(np.intp), data.row_weights) / data.size
+                sums *= np.sqrt(1 + edf * shares)[:, None]
+            return sums.T @ sums, kish
+
+        return Sandwich(meat, kish)
+
+    def _merged_clusters(self, width: int) -> Clusters:
+        """Sums of independent clusters are independent, so very many may share a label."""
+        labels = np.arange(len(self.data)) if self.clusters is None else self.clusters
+        count = min(int(labels.max()) + 1, max(_MOST_SCORES // width, 1000))
+        return (labels % count).astype(np.uintp), count
+
+    @cached_property
+    def _weight_effect(self) -> float:
+        """Kish's design effect of unequal weights."""
+        return 1.0 if self.data.is_frequency else self.data.mean(self.data.row_weights)
+
     def _maximise(
-        self, space: Space, objective: Objective, gram: Floats, penalty: Strength
+        self,
+        space: Space,
+        objective: Objective,
+        gram: Floats,
+        penalty: Strength,
+        sandwich: Sandwich | None = None,
     ) -> Fit[Any]:
         """A fit with the objective's value. ``gram`` sums products of basis functions by row."""
         terms = estimated_terms(space, self.cancelled)
         free, size = space.positions(terms), space.dimension
-        entries = np.ix_(free, free)
+        is_whole, entries = len(free) == size, np.ix_(free, free)
 
         def embed(values: Floats) -> Floats:
-            full = np.zeros(size)
-            full[free] = values
+            if is_whole:
+                return values
+            full = np.zeros((size,) * values.ndim)
+            full[entries if values.ndim == 2 else free] = values
             return full
 
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
             self.runner.on_pass()
             at = objective.evaluate(embed(coefficients), full)
-            if len(free) == size:
+            if is_whole:
                 return at
             information = at.information[entries] if full else at.information
             return Derivatives(at.value, at.gradient[free], information)
 
         reduced = replace(objective, evaluate=evaluate, start=objective.start[free])
-        solution = maximise(reduced, Penalty.of(space, terms), penalty)
-        covariance = np.zeros((size, size))
-        covariance[entries] = solution.covariance
-        function = FittedFunction(
-            space, embed(solution.coefficients), covariance, gram / gram[0, 0]
+        shrinkage = Penalty.of(space, terms, self.size)
+        if sandwich is None:
+            found = maximise(reduced, shrinkage, penalty)
+        else:
+
+            def meat(coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
+                matrix, least = sandwich.meat(embed(coefficients), embed(bread), edf)
+                return matrix[entries], least
+
+            found = maximise_robustly(reduced, replace(sandwich, meat=meat), shrinkage, penalty)
+        coefficients, covariance = (
+            embed(found.coefficients),
+            embed(found.covariance + found.smoothing_error),
         )
-        freedom = embed(solution.freedom)
-        return Fit(self.data.schema, function, self.cancelled, freedom, solution.value, None)
+        function = FittedFunction(space, coefficients, covariance, gram / gram[0, 0])
+        fit = Fit(
+            self.data.schema, function, self.cancelled, embed(found.freedom), found.value, None
+        )
+        if sandwich is None:
+            return replace(fit, scale=found.scale * self.data.weight_unit)
+        count = len(self.data) if self.clusters is None else int(self.clusters.max()) + 1
+        unit = "rows" if self.clusters is None else "clusters of rows"
+        return replace(
+            fit,
+            scale=found.scale * self.data.weight_unit,
+            clusters=float(max(min(count, self.data.size / self._weight_effect), 2)),
+            notes=(f"The errors are sandwich estimates from {count:,} {unit}.",),
+        )
 
 
 def estimated_terms(space: Space, cancelled: Cancelled) -> list[Term]:

@@ -7,52 +7,58 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.splines.likelihoods.base import Fit, Likelihood, Strength
-from condist.splines.likelihoods.rounding import NODES, SHARES
-from condist.splines.likelihoods.support import Span, log_decay, log_histogram, span_of
+from condist.splines.likelihoods.rounding import TIES_NOTE, Reading, stand_ins
+from condist.splines.likelihoods.support import Extent, log_decay, log_histogram, span_of
 from condist.splines.solver.newton import Objective
 from condist.splines.space.knots import OrderStatistics
-from condist.splines.space.tensor import Derivatives, Space
+from condist.splines.space.tensor import Clusters, Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
-from condist.terms import RESPONSE, Terms, added, spline
+from condist.terms import RESPONSE, MarginSpec, Terms, added, spline
 
 
 @dataclass(frozen=True)
-class ConditionalDensity(Likelihood[Span]):
+class ConditionalDensity(Likelihood[Extent]):
     """Section 4 of Huang (2001)."""
 
-    #: Where the density is positive.
-    support: Span
+    #: The margin of the response.
+    spec: MarginSpec
     #: The responses, with any wild ones at the ends of the others' range.
     values: Floats
-    #: How far each may have been rounded, if ties matter.
-    radii: Floats | None
     cancelled, role, most_splines = "covariates", RESPONSE, 30
 
     @cached_property
+    def _response(self) -> tuple[Variable, Reading]:
+        response = Variable("RESPONSE", self.values, self.data.weights, use="density")
+        reading = Reading(self.values, self.spec.support)
+        if self.spec.is_automatic:
+            reading = Reading.rounded(response, self.spec.support, self.data)
+        return reading.applied(response), reading
+
+    @cached_property
     def variables(self) -> list[Variable]:
-        values, radii = self.values, self.radii
-        span = None if radii is None else ((values - radii).min(), (values + radii).max())
-        response = Variable("RESPONSE", values, self.data.weights, use="density", span=span)
-        return [*covariates(self.data), response]
+        return [*covariates(self.data), self._response[0]]
+
+    @property
+    def axis_width(self) -> int:
+        return 12
 
     def default_terms(self, effects: list[Terms]) -> list[Terms]:
-        return [spline(RESPONSE) * added(effects)]
+        return [spline(RESPONSE) * added(effects) + spline(RESPONSE)]
 
-    def fit(self, space: Space, penalty: Strength) -> Fit[Span]:
-        data, weights, response = self.data, self.data.row_weights, self.variables[-1]
+    def fit(self, space: Space, penalty: Strength) -> Fit[Extent]:
+        data, weights, (response, reading) = self.data, self.data.row_weights, self._response
         sample = response.sample
         if not (is_tame := self.values == data.target).all():
             sample = OrderStatistics(self.values[is_tame], weights[is_tame])
-        span = span_of(self.support, space.axis, sample)
+        span = span_of(reading.support, space.axis, sample)
         limits = np.array(span[:1]), np.array(span[1:])
 
         joint = self._joint_design(space, self.values)
         _, observed, gram = space.from_joint(joint.sums(weights, weights))
         surplus = np.zeros(space.dimension)
-        if self.radii is not None:
-            for node, share in zip(NODES, SHARES, strict=True):
-                moved = self._joint_design(space, self.values + node * self.radii)
-                surplus += share * (space.from_local_sums(moved.sums(weights, None)[1]) - observed)
+        for (values,), share in stand_ins([reading]):
+            moved = self._joint_design(space, values)
+            surplus += share * (space.from_local_sums(moved.sums(weights, None)[1]) - observed)
         design = self._design(space)
 
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
@@ -60,10 +66,22 @@ class ConditionalDensity(Likelihood[Span]):
             sums = design.integral(local, space.axis.pieces, limits, data.weights, True, full)
             return space.from_local(sums).plus_linear(observed + surplus, coefficients)
 
+        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+            local = space.to_local(coefficients)
+            sums = design.integral(local, space.axis.pieces, limits, data.weights, True, clusters)
+            seen = joint.cluster_sums(weights, clusters)
+            return space.from_cluster_sums(seen + sums[1], clusters[1])
+
         start = np.zeros(space.dimension)
         start[space.slices[len(space.margins) - 1,]] = log_histogram(space.axis, response)
-        fit = self._maximise(space, Objective(evaluate, start, data.size), gram, penalty)
+        objective = Objective(evaluate, start, data.size)
+        fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
         # The log-likelihood is that of the responses as given.
         value = fit.log_likelihood - float(surplus @ fit.function.coefficients)
         value += data.total(log_decay(space.axis, span, data.target))
-        return replace(fit, log_likelihood=data.weight_unit * value, context=span)
+        return replace(
+            fit,
+            log_likelihood=data.weight_unit * value,
+            context=Extent((span,), pile=reading.pile),
+            notes=fit.notes + (TIES_NOTE,) * (reading.radii is not None),
+        )

@@ -6,15 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from condist._typing import Floats
-from condist.data.survival import SurvivalTimes
-from condist.splines.likelihoods.base import Fit, Likelihood, Strength
+from condist.splines.likelihoods.base import Fit, Strength
 from condist.splines.likelihoods.risk_sets import RiskSets
+from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Derivatives, Space, multiply
+from condist.splines.space.tensor import Clusters, Derivatives, Space, multiply
 from condist.storage import Record
 
 #: Past this, the product of a hazard ratio and the baseline could overflow.
 LARGEST_LOG = 350
+#: How many numbers a dense table of rows by functions may hold.
+_SLAB = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,12 @@ class Baseline(Record, kind="baseline"):
 
 
 @dataclass(frozen=True)
-class Cox(Likelihood[Baseline]):
+class Cox(SurvivalLikelihood[Baseline]):
     """Cox (1972), with the rule for ties of Efron (1977) or Breslow (1974)."""
 
-    rows: SurvivalTimes
     ties: str
-    cancelled = "constant"
-
-    @property
-    def size(self) -> float:
-        return self.data.total(self.rows.event)
+    # The plain sandwich of Lin and Wei (1989) is what a reader of a Cox model expects.
+    cancelled, corrects_for_leverage = "constant", False
 
     @cached_property
     def _sets(self) -> RiskSets:
@@ -49,7 +47,9 @@ class Cox(Likelihood[Baseline]):
         design = space.design(entries, len(sets.rows), self.runner.threads)
 
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-            sweep = sets.sweep(multiply(design, space.to_local(coefficients))[:, 0])
+            eta = multiply(design, space.to_local(coefficients))[:, 0]
+            # Beyond this range the information would overflow, although the value does not.
+            sweep = sets.sweep(eta if np.ptp(eta) < 1.8 * LARGEST_LOG else eta * np.nan)
             _, gradient, information = design.sums(
                 sets.events - sweep.expected, sweep.expected if full else None
             )
@@ -57,8 +57,19 @@ class Cox(Likelihood[Baseline]):
                 information -= design.running_outer_products(*correction)
             return space.from_local((sweep.value, gradient, information))
 
+        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+            eta = multiply(design, space.to_local(coefficients))[:, 0]
+            basis = space.to_local(np.eye(space.dimension))[:, :, 0].T
+            labels, sums = clusters[0][sets.rows].astype(np.intp), []
+            for part in np.array_split(
+                basis, min(1 + basis.shape[1] * len(eta) // _SLAB, space.dimension), axis=1
+            ):
+                residuals = sets.score_residuals(eta, multiply(design, np.ascontiguousarray(part)))
+                sums += [np.bincount(labels, column, clusters[1]) for column in residuals.T]
+            return np.array(sums, float).T
+
         objective = Objective(evaluate, np.zeros(space.dimension), data.size)
-        fit = self._maximise(space, objective, gram, penalty)
+        fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
         function = fit.function.less_mean(fit.function.inner_product[0])
         sweep = sets.sweep(multiply(design, function.local)[:, 0])
         logs = np.log(np.maximum(np.cumsum(sweep.jumps[::-1]), 1e-300)) - sweep.level

@@ -8,52 +8,62 @@ import numpy as np
 from condist._typing import Floats
 from condist.splines.likelihoods.base import Fit, Likelihood, Strength
 from condist.splines.likelihoods.grid import Grid
-from condist.splines.likelihoods.support import Span, log_histogram, span_of
+from condist.splines.likelihoods.rounding import TIES_NOTE, Reading, stand_ins
+from condist.splines.likelihoods.support import Extent, log_histogram, span_of
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Derivatives, Space
+from condist.splines.space.tensor import Clusters, Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
-from condist.storage import Record
-from condist.terms import Terms, added, spline
+from condist.terms import MarginSpec, Terms, added
 
 #: The error of the grid that a fit may rest on, and that of the final normalising constant.
 _FIT_TOLERANCE, _FINAL_TOLERANCE = 1e-4, 1e-11
 #: Relative to the uniform density, the level below which no sample can show the shape.
 _MASS_IN_CORNERS = 1e-9
-
-
-@dataclass(frozen=True)
-class Extent(Record, kind="density_extent"):
-    """Where a density is integrated, and the log density below which it falls only slowly."""
-
-    spans: tuple[Span, ...]
-    floor: float
+#: By their number, the least eigenvalue of the correlations of columns that a grid can resolve.
+_THINNEST = {2: 1e-5, 3: 2e-3}
 
 
 @dataclass(frozen=True)
 class Density(Likelihood[Extent]):
     """The log-spline density of Stone (1990), in up to three variables."""
 
-    #: For each column that the terms bound, where the density is positive.
-    supports: dict[int, Span]
+    #: The margins that the user gave, by column.
+    specs: dict[int, MarginSpec]
     cancelled = "constant"
 
     @cached_property
+    def _readings(self) -> list[tuple[Variable, Reading]]:
+        found = []
+        for j, column in enumerate(covariates(self.data)):
+            column = replace(column, weights=self.data.weights, use="density")
+            spec = self.specs.get(j, MarginSpec("spline", j))
+            reading = Reading(column.values, spec.support)
+            if spec.is_automatic and not column.categories:
+                reading = Reading.rounded(column, spec.support, self.data)
+            found.append((reading.applied(column), reading))
+        return found
+
+    @property
     def variables(self) -> list[Variable]:
-        return [replace(variable, use="density") for variable in covariates(self.data)]
+        return [variable for variable, _ in self._readings]
 
     def default_terms(self, effects: list[Terms]) -> list[Terms]:
-        return [added(spline(j) for j in range(len(effects))) ** 2]
+        return [added(effects) ** 2]
 
     def fit(self, space: Space, penalty: Strength) -> Fit[Extent]:
         data, flat, space = self.data, space, replace(space, has_axis=True)
-        sums = self._design(flat).sums(data.row_weights, data.row_weights)
-        _, observed, gram = flat.from_local(sums)
-        start, spans = np.zeros(space.dimension), []
-        for j, margin in enumerate(space.margins):
-            variable = self.variables[column := margin.column or 0]
+        design, weights = self._design(flat), data.row_weights
+        _, observed, gram = flat.from_local(design.sums(weights, weights))
+        used = [self._readings[margin.column or 0] for margin in space.margins]
+        self._check_spread(space, [variable for variable, _ in used])
+        start, spans, spread = np.zeros(space.dimension), [], np.zeros(space.dimension)
+        for j, (margin, (variable, reading)) in enumerate(zip(space.margins, used, strict=True)):
             start[space.slices[j,]] = log_histogram(margin, variable)
-            support = self.supports.get(column, (-np.inf, np.inf))
-            spans.append(span_of(support, margin, variable.sample))
+            spans.append(span_of(reading.support, margin, variable.sample))
+        for columns, share in stand_ins([reading for _, reading in used]):
+            moved = flat.design(columns, len(data), self.runner.threads)
+            spread += share * flat.from_local_sums(moved.sums(weights, None)[1])
+        given, observed = observed, spread if spread.any() else observed
         # Keeps the integral near one, whatever the units.
         level = -sum(np.log(high - low) for low, high in spans)
         grid = Grid.covering(space, spans, self.runner.threads)
@@ -65,12 +75,17 @@ class Density(Likelihood[Extent]):
             at = grid.log_integral(shifted := levelled(coefficients), full)
             return at.times(data.size).plus_linear(observed, shifted)
 
+        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+            sums = flat.from_cluster_sums(design.cluster_sums(weights, clusters), clusters[1])
+            return sums - np.outer(sums[:, 0], given / data.size)
+
+        objective, sandwich = Objective(evaluate, start, data.size), self._cluster_sandwich(scores)
         while True:
-            fit = self._maximise(space, Objective(evaluate, start, data.size), gram, penalty)
+            fit = self._maximise(space, objective, gram, penalty, sandwich)
             coefficients = levelled(fit.function.coefficients)
             coarse, grid = grid, grid.refined(coefficients, _FINAL_TOLERANCE)
-            exact, used = (g.log_integral(coefficients).value for g in (grid, coarse))
-            if abs(exact - used) < _FIT_TOLERANCE:
+            exact, rough = (g.log_integral(coefficients).value for g in (grid, coarse))
+            if abs(exact - rough) < _FIT_TOLERANCE:
                 break
             grid = coarse.refined(coefficients, 1e-5 * _FIT_TOLERANCE)
         # The constant follows from the others, and so does its error.
@@ -82,6 +97,24 @@ class Density(Likelihood[Extent]):
             fit,
             function=function,
             cancelled="nothing",
-            log_likelihood=data.weight_unit * (fit.log_likelihood + data.size * (exact - used)),
+            log_likelihood=data.weight_unit * float(given @ function.coefficients),
+            notes=fit.notes + (TIES_NOTE,) * bool(spread.any()),
             context=Extent(tuple(spans), floor),
         )
+
+    def _check_spread(self, space: Space, variables: list[Variable]) -> None:
+        """Refuse at once the data that lie on a curve or a surface, where there is no density."""
+        joined = sorted({j for term in space.products if len(term) > 1 for j in term})
+        if not joined or len(self.data) < 10 * len(joined):
+            return
+        ranks = np.array([variables[j].sample.below(variables[j].values) for j in joined])
+        values = np.array([variables[j].values for j in joined])
+        with np.errstate(all="ignore"):
+            least = min(
+                np.linalg.eigvalsh(np.nan_to_num(np.corrcoef(each)))[0] for each in (ranks, values)
+            )
+        if ranks.any(axis=1).all() and least < _THINNEST[len(joined)]:
+            raise ValueError(
+                "The data lie on or near a curve or a surface, so they have no smooth density. "
+                "Drop a column, or replace it by its residual from the others."
+            )

@@ -1,20 +1,22 @@
 """The families of a regression. Each is one class here, and one type in `families.rs`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import digamma, expit, gammaln, logit, logsumexp
+from scipy.special import digamma, expit, gammaln, logit, logsumexp, xlogy
 
 from condist._typing import Floats
 from condist.data import Dataset
-from condist.distributions import Distributions, parametric
+from condist.distributions import Distributions, counts, parametric
 from condist.storage import Record
 
 #: A deviance below this share of the response's own variation is rounding.
 LEAST_DISPERSION = 1e-30
+#: No row counts as if its variance were more than about this many squared means.
+_WIDEST_VARIATION = 5
 
 
 class Standardised(NamedTuple):
@@ -42,13 +44,31 @@ class Family(Record, ABC):
     #: What users and the Rust core call it.
     name: ClassVar[str]
     power: ClassVar[float]
-    has_dispersion: ClassVar[bool] = True
+    #: 0 if the dispersion is free, 1 if the data may show an excess over 1, and else None.
+    least_dispersion: ClassVar[float | None] = 0
     eta_name: ClassVar[str] = "log of the mean"
     #: The responses that it takes, in words.
     support: ClassVar[str] = "positive"
-    #: Whether the information is the same at every eta, as observed or in expectation.
+    #: Whether the kernel's curvature is the expected one, and whether it is the same at every eta.
+    is_canonical: ClassVar[bool] = True
     is_quadratic: ClassVar[bool] = False
-    has_constant_information: ClassVar[bool] = False
+
+    @property
+    def has_dispersion(self) -> bool:
+        return self.least_dispersion == 0
+
+    @property
+    def kernel(self) -> tuple[str, float]:
+        """The name and the parameter of its type in Rust."""
+        return self.name, 0.0
+
+    def events(self, data: Dataset) -> float:
+        """How many observations show the rarest kind of outcome."""
+        return data.total(1.0 * (data.target > 0))
+
+    def skew(self, y: Floats, mean: Floats) -> Floats:
+        """Without a dispersion of its own, (y - mean) times the slope of the log variance."""
+        return np.zeros_like(y)
 
     def supports(self, y: Floats) -> Floats | np.typing.NDArray[np.bool_]:
         return y > 0
@@ -64,6 +84,14 @@ class Family(Record, ABC):
     def slope(self, mean: Floats) -> Floats:
         """The derivative of the mean in eta."""
         return mean
+
+    def precision(self, mean: Floats) -> Floats:
+        """The score in eta for each unit of y - mean, which is the slope over the variance."""
+        return mean ** (1 - self.power)
+
+    def guarded(self, data: Dataset) -> Self:
+        """The family as a penalised fit takes it."""
+        return self
 
     def standardise(self, data: Dataset) -> Standardised:
         """Make the best constant roughly zero, and the response free of its unit."""
@@ -85,7 +113,10 @@ class Family(Record, ABC):
 
 class Gaussian(Family, kind="gaussian"):
     name, power, eta_name = "gaussian", 0, "mean"
-    is_quadratic = has_constant_information = True
+    is_quadratic = True
+
+    def events(self, data: Dataset) -> float:
+        return data.size
 
     def supports(self, y: Floats) -> Floats:
         return np.ones(1)
@@ -95,6 +126,8 @@ class Gaussian(Family, kind="gaussian"):
 
     def slope(self, mean: Floats) -> Floats:
         return np.ones_like(mean)
+
+    precision = slope
 
     def standardise(self, data: Dataset) -> Standardised:
         rest = data.target if data.offset is None else data.target - data.offset
@@ -115,7 +148,7 @@ class Gaussian(Family, kind="gaussian"):
 
 
 class Poisson(Family, kind="poisson"):
-    name, power, has_dispersion, support = "poisson", 1, False, "non-negative"
+    name, power, least_dispersion, support = "poisson", 1, 1, "non-negative"
 
     def supports(self, y: Floats) -> np.typing.NDArray[np.bool_]:
         return y >= 0
@@ -124,17 +157,23 @@ class Poisson(Family, kind="poisson"):
         start = np.log((data.total(data.target) or 0.5) / data.size)
         centre = _log_mean_exposure(data)
         offsets = None if data.offset is None else data.offset - centre
-        return Standardised(data.target, offsets, -centre, start=start)
+        saturated = data.total(xlogy(data.target, data.target) - data.target)
+        return Standardised(data.target, offsets, -centre, start=start, saturated=saturated)
+
+    def skew(self, y: Floats, mean: Floats) -> Floats:
+        return y / mean - 1
 
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
-        return value - data.total(gammaln(data.target + 1))
+        return value + problem.saturated - data.total(gammaln(data.target + 1))
 
     def distributions(self, mean: Floats, dispersion: float) -> Distributions:
-        return parametric.PoissonDistributions(mean, 1.0)
+        if dispersion > 1:
+            return counts.NegativeBinomialDistributions(mean, mean / (dispersion - 1))
+        return counts.PoissonDistributions(mean, 1.0)
 
 
 class Gamma(Family, kind="gamma"):
-    name, power, has_constant_information = "gamma", 2, True
+    name, power, is_canonical = "gamma", 2, False
 
     def standardise(self, data: Dataset) -> Standardised:
         problem = super().standardise(data)
@@ -152,8 +191,26 @@ class Gamma(Family, kind="gamma"):
         return parametric.GammaDistributions(mean, dispersion)
 
 
+@dataclass(frozen=True)
 class InverseGaussian(Family, kind="inverse_gaussian"):
+    """Its likelihood stays level as a mean goes to infinity, so nothing holds a large one down.
+
+    A penalised fit therefore adds ``guard`` times the Gamma's score, which is unbiased too.
+    """
+
+    guard: float = 0.0
     name, power = "inverse_gaussian", 3
+
+    @property
+    def kernel(self) -> tuple[str, float]:
+        return self.name, self.guard
+
+    def guarded(self, data: Dataset) -> Self:
+        y = self.standardise(data).y
+        return replace(self, guard=max(data.mean(1 / y) - 1, 0) / _WIDEST_VARIATION)
+
+    def precision(self, mean: Floats) -> Floats:
+        return (1 / mean + self.guard) / mean
 
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
         jacobian = data.total(np.log(data.target) + np.log(problem.y) / 2)
@@ -164,7 +221,10 @@ class InverseGaussian(Family, kind="inverse_gaussian"):
 
 
 class Binomial(Family, kind="binomial"):
-    name, has_dispersion, eta_name = "binomial", False, "log odds"
+    name, least_dispersion, eta_name = "binomial", None, "log odds"
+
+    def events(self, data: Dataset) -> float:
+        return min(ones := data.total(data.target), data.size - ones)
 
     def mean(self, eta: Floats) -> Floats:
         return expit(eta)
@@ -174,6 +234,9 @@ class Binomial(Family, kind="binomial"):
 
     def slope(self, mean: Floats) -> Floats:
         return np.maximum(mean * (1 - mean), 1e-16)
+
+    def precision(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
 
     def standardise(self, data: Dataset) -> Standardised:
         return Standardised(data.target, data.offset, start=logit(data.mean(data.target)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,23 +11,35 @@ from condist._typing import Floats
 from condist.data import Dataset
 from condist.data.survival import SurvivalTimes
 from condist.distributions.log_spline import SplineHazardDistributions
-from condist.splines.likelihoods.base import Fit, Likelihood, Strength
+from condist.splines.likelihoods.base import Fit, Strength
 from condist.splines.likelihoods.rounding import spread_events
 from condist.splines.likelihoods.support import Span
+from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Derivatives, Space
+from condist.splines.space.tensor import Clusters, Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
+from condist.storage import Record
 from condist.terms import TIME, Terms, added, spline
 
 #: The default lets effects vary over time up to this many coefficients, with enough events each.
 _MOST_VARYING, _EVENTS_EACH = 80, 8
+#: The least hazard after follow-up, as a share of the crude rate. A spline's last value rests on
+#: the few who are left, and would give a mean of any size.
+_LEAST_RATE = 0.01
 
 
 @dataclass(frozen=True)
-class Hazard(Likelihood[Span]):
+class FollowUp(Record, kind="follow_up"):
+    """The times that the data cover, and the least that the hazard is taken to be after them."""
+
+    span: Span
+    least_rate: float
+
+
+@dataclass(frozen=True)
+class Hazard(SurvivalLikelihood[FollowUp]):
     """Section 3 of Huang (2001)."""
 
-    rows: SurvivalTimes
     #: If times lie on a grid, each event's time on it and the length of the step that ends there.
     grid: tuple[Floats, Floats] | None
     role, most_splines = TIME, 50
@@ -41,38 +54,50 @@ class Hazard(Likelihood[Span]):
         return [*covariates(data), Variable("TIME", times, weights, use="hazard", span=span)]
 
     @property
-    def size(self) -> float:
-        return self.data.total(self.rows.event)
+    def axis_width(self) -> int:
+        # Time multiplies the basis functions, but not the coefficients of a wide model.
+        return 6
 
     def default_terms(self, effects: list[Terms]) -> list[Terms]:
         width = sum(len(variable.categories or range(8)) for variable in self.variables[:-1])
-        may_vary = width <= min(_MOST_VARYING, self.size / _EVENTS_EACH)
-        return [spline(TIME) * added(effects)] * may_vary + [spline(TIME) + added(effects)]
+        may_vary = width <= min(_MOST_VARYING, self.size * self.independent_share / _EVENTS_EACH)
+        return [spline(TIME) * added(effects)] * (may_vary and width > 0) + [
+            spline(TIME) + added(effects)
+        ]
 
     def completed(self, terms: Terms) -> Terms:
         return terms if terms.spec_of(TIME) else terms + spline(TIME, degree=0, knots=0)
 
-    def fit(self, space: Space, penalty: Strength) -> Fit[Span]:
-        time = self.variables[-1]
+    def fit(self, space: Space, penalty: Strength) -> Fit[FollowUp]:
         if self.grid is None:
-            return self._fit_exact(space, penalty, time)
-        data, rows = spread_events(self.data, self.rows, self.grid[1])
-        fit = Hazard(data, self.runner, rows, None)._fit_exact(space, penalty, time)
+            return self._fit(space, penalty, self.data, self.rows, slice(None))
+        taken, shares, rows = spread_events(self.rows, self.grid[1])
+        fit = self._fit(space, penalty, self.data.take(taken, shares), rows, taken)
         forecast = lifetimes(fit, self.data.matrix, self.runner.threads)
-        value = data.weight_unit * self.data.total(log_likelihoods(forecast, self.rows))
+        value = self.data.weight_unit * self.data.total(log_likelihoods(forecast, self.rows))
         note = "Times lie on a grid, so each event counts within the step that ends at its time."
         return replace(fit, log_likelihood=value, notes=(*fit.notes, note))
 
-    def _fit_exact(self, space: Space, penalty: Strength, time: Variable) -> Fit[Span]:
-        data, rows, weights = self.data, self.rows, self.data.row_weights
-        joint = self._joint_design(space, rows.stop)
+    def _fit(
+        self, space: Space, penalty: Strength, data: Dataset, rows: SurvivalTimes, taken: Any
+    ) -> Fit[FollowUp]:
+        """The fit to exact times, whose rows are those at ``taken`` among ours."""
+        time, weights, threads = self.variables[-1], data.row_weights, self.runner.threads
+        columns = space.columns(data.matrix)
+        joint = space.joint_design([*columns, rows.stop], len(data), threads)
         _, observed, gram = space.from_joint(joint.sums(weights * rows.event, weights))
-        design, limits = self._design(space), (rows.start, rows.stop)
+        design, limits = space.design(columns, len(data), threads), (rows.start, rows.stop)
 
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
             local = space.to_local(coefficients)
             sums = design.integral(local, space.axis.pieces, limits, data.weights, False, full)
             return space.from_local(sums).plus_linear(observed, coefficients)
+
+        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+            local, clusters = space.to_local(coefficients), (clusters[0][taken], clusters[1])
+            sums = design.integral(local, space.axis.pieces, limits, data.weights, False, clusters)
+            seen = joint.cluster_sums(weights * rows.event, clusters)
+            return space.from_cluster_sums(seen + sums[1], clusters[1])
 
         # The start is the rate in each cell, since skewed times make a constant a poor one.
         breaks = space.axis.breaks
@@ -82,17 +107,19 @@ class Hazard(Likelihood[Span]):
         start[space.positions([(), (len(space.margins) - 1,)])] = space.axis.project(
             np.log((np.diff(below) + 0.5) / np.maximum(exposure, np.diff(breaks) * weights.min()))
         )
-        fit = self._maximise(space, Objective(evaluate, start, data.size), gram, penalty)
+        objective = Objective(evaluate, start, data.size)
+        fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
         edges = np.append(breaks, time.span or ())
-        span = float(edges.min()), float(edges.max())
-        return replace(fit, log_likelihood=data.weight_unit * fit.log_likelihood, context=span)
+        crude = self.size / data.total(rows.stop - rows.start)
+        follow_up = FollowUp((float(edges.min()), float(edges.max())), _LEAST_RATE * crude)
+        return replace(fit, log_likelihood=data.weight_unit * fit.log_likelihood, context=follow_up)
 
 
-def lifetimes(fit: Fit[Span], matrix: Floats, n_jobs: int | None) -> SplineHazardDistributions:
+def lifetimes(fit: Fit[FollowUp], matrix: Floats, n_jobs: int | None) -> SplineHazardDistributions:
     """The distribution of the time to the first event, for each row of covariates."""
     axis, theta = fit.function.space.axis, fit.function.along_axis(matrix, thread_count(n_jobs))
     return SplineHazardDistributions(
-        axis.breaks, axis.first, axis.table, theta, fit.context, n_jobs
+        axis.breaks, axis.first, axis.table, theta, fit.context.span, n_jobs, fit.context.least_rate
     )
 
 

@@ -1,5 +1,6 @@
 """Cox's partial likelihood, as running sums over the rows in reverse order of time."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,9 @@ class RiskSets:
         # Where a row enters and leaves, counting event times from the latest.
         order = np.argsort(rows.stop)
         enters = len(self.times) - self.times.searchsorted(rows.stop[order], side="right")
-        leaves = len(self.times) - self.times.searchsorted(rows.start[order], side="right")
+        # If rows end at time 0, all that start then were at risk.
+        start = np.where((rows.start == 0) & (rows.start == rows.stop).any(), -1e-300, rows.start)
+        leaves = len(self.times) - self.times.searchsorted(start[order], side="right")
         order, enters, leaves = (a[enters < leaves] for a in (order, enters, leaves))
         is_leaving = leaves < len(self.times)
         keys = np.append(3 * enters + 1 + is_event[order], 3 * leaves[is_leaving])
@@ -62,7 +65,8 @@ class RiskSets:
             steps = np.maximum(counts, deaths * min(1, _MOST_STEPS / deaths.sum())).astype(int)
         self._has_ties = bool(steps.max() > 1)
         self._step_times = np.repeat(np.arange(len(steps)), steps)
-        taken = np.arange(steps.sum()) - (np.cumsum(steps) - steps)[self._step_times]
+        self._first_steps = np.cumsum(steps) - steps
+        taken = np.arange(steps.sum()) - self._first_steps[self._step_times]
         # A step that stands for several copies takes their mean share.
         self._gone = (taken + 0.5) / steps[self._step_times] - 0.5 / copies[self._step_times]
         self._step_weights = (deaths / steps)[self._step_times]
@@ -102,6 +106,36 @@ class RiskSets:
             (dying, -mixed[self._groups], restarts),
         ]
         return Sweep(value, jumps, level, expected, corrections)
+
+    def score_residuals(self, eta: Floats, values: Floats) -> Floats:
+        """Each entry's share of the score of some covariates, which ``values`` has as columns.
+
+        It is the integral of the covariate less its risk set's mean over the entry's martingale.
+        """
+        risks, hazards, means = self.steps(eta, values)
+        gone, groups = self._gone[:, None], self._groups
+        by_time = partial(np.add.reduceat, indices=self._first_steps, axis=0)
+        at_events = (
+            by_time(means * self._step_weights[:, None]) / self._by_time(self.events)[:, None]
+        )
+
+        def expected(rates: Floats) -> Floats:
+            later = np.cumsum(by_time(rates)[::-1], axis=0)[::-1]
+            return later[groups] - self._is_event[:, None] * by_time(rates * gone)[groups]
+
+        compensator = values * expected(hazards[:, None]) - expected(hazards[:, None] * means)
+        return self.events[:, None] * (values - at_events[groups]) - risks[:, None] * compensator
+
+    def steps(self, eta: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each entry's risk, and at each step the hazard and the risk set's mean of ``values``."""
+        risks = self._weights * np.exp(eta - (eta.max() + eta.min()) / 2)
+        weighted = risks[:, None] * np.column_stack([np.ones(len(eta)), values])
+        starts = np.append(0, self._last[:-1] + 1)
+        tied = np.add.reduceat(weighted * self._is_event[:, None], starts)
+        sums = np.cumsum(weighted, axis=0)[self._last]
+        sums[:, 0] = np.maximum(sums[:, 0], tied[:, 0])
+        sums = sums[self._step_times] - self._gone[:, None] * tied[self._step_times]
+        return risks, self._step_weights / sums[:, 0], sums[:, 1:] / sums[:, :1]
 
     def _by_time(self, values: Floats | NDArray[np.bool_]) -> Floats:
         return np.asarray(np.bincount(self._groups, values), np.float64)

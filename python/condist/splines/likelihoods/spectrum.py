@@ -16,6 +16,10 @@ from condist.storage import Record
 
 #: The share of the series at each end that a taper fades.
 _TAPERED = 0.1
+#: A tone has this many times the median power of the frequencies within this many of it. Noise
+#: would do so with a chance of 2 ** -100.
+_TONE, _NEIGHBOURS = 100, 32
+_MOST_TONES = 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Whittle(Likelihood[Periodogram]):
                 span=(0, np.pi),
                 detail=4,
                 marks_peaks=True,
+                knots=tuple(values[0] * (1 + _knots_at_tones(self.power))),
             )
         ]
 
@@ -62,12 +67,12 @@ class Whittle(Likelihood[Periodogram]):
 
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
             local = space.to_local(coefficients)
-            return space.from_local(design.regression(local, "gamma", power, None, None, full))
+            return space.from_local(design.regression(local, ("gamma", 0), power, None, None, full))
 
         logs = np.log(power) + np.euler_gamma
         _, moments, gram = space.from_local(design.sums(logs, np.ones(len(power))))
         start = np.linalg.solve(gram + np.diag(np.arange(len(gram)) * 1e-3), moments)
-        objective = Objective(evaluate, start, self.size, expected_information=gram)
+        objective = Objective(evaluate, start, self.size, expected_information=lambda _: gram)
         fit, shift = self._maximise(space, objective, gram, penalty), 2 * np.log(self.unit)
         return replace(
             fit,
@@ -103,3 +108,17 @@ def _knot_shares(power: Floats) -> Floats:
     """Half of the knots go where the power is, but hardly two to one frequency."""
     shares = 1 + gaussian_filter1d(power / power.mean(), 1.0)
     return np.minimum(shares, max(len(power) ** 0.72 / 3, 2))
+
+
+def _knots_at_tones(power: Floats) -> Floats:
+    """Places about the strongest tones, ever farther apart, as their power falls off."""
+    # A tone is the highest in its own block of frequencies, and in those on both sides.
+    blocks = np.pad(power, (0, -len(power) % _NEIGHBOURS)).reshape(-1, _NEIGHBOURS)
+    heights = np.pad(blocks.max(axis=1), 1)
+    is_peak = (heights[1:-1] >= heights[:-2]) & (heights[1:-1] > heights[2:])
+    peaks = (np.arange(len(blocks)) * _NEIGHBOURS + blocks.argmax(axis=1))[is_peak]
+    around = power.take(np.add.outer(peaks, np.arange(-_NEIGHBOURS, _NEIGHBOURS)), mode="clip")
+    ratios = power[peaks] / np.sort(around, axis=1)[:, _NEIGHBOURS]
+    tones = peaks[np.argsort(-ratios)[: min(np.count_nonzero(ratios > _TONE), _MOST_TONES)]]
+    steps = 3.0 ** np.arange(6)
+    return np.unique(np.add.outer(tones, np.r_[-steps, 0, steps]))

@@ -1,5 +1,6 @@
 """Where a density lives, and where its fit starts."""
 
+from dataclasses import dataclass
 from math import isfinite
 from typing import TypeAlias
 
@@ -10,10 +11,22 @@ from condist.distributions.log_spline import SplineDensityDistributions, Tail
 from condist.splines.space.knots import OrderStatistics
 from condist.splines.space.margin import Margin
 from condist.splines.space.variables import Variable
+from condist.storage import Record
 
 Span: TypeAlias = tuple[float, float]
 #: How many of the most extreme observations set the length of a tail.
 _EXTREMES = 4
+
+
+@dataclass(frozen=True)
+class Extent(Record, kind="density_extent"):
+    """Where each variable of a density is integrated."""
+
+    spans: tuple[Span, ...]
+    #: The log density below which it falls only slowly.
+    floor: float = -np.inf
+    #: Values from 0 up to this stand for exact zeros.
+    pile: float | None = None
 
 
 def span_of(support: Span, margin: Margin, sample: OrderStatistics) -> Span:

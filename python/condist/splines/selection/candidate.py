@@ -1,19 +1,24 @@
 """A space that is still a description, so that it can be varied."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from condist.splines.likelihoods.base import Context, Fit, Likelihood, Strength
+from condist.splines.space.filling import Resolution
 from condist.splines.space.layout import Layout
 from condist.terms import Terms
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """Terms, and for some variables how many times the usual number of automatic knots."""
+    """Terms, and how finely to fill them in."""
 
     terms: Terms
-    detail: dict[int, float] = field(default_factory=dict)
+    resolution: Resolution
+
+    def varied(self, **changes: Any) -> Self:
+        """With some fields of the resolution changed."""
+        return replace(self, resolution=replace(self.resolution, **changes))
 
     def layout(self, likelihood: Likelihood[Any]) -> Layout:
         labels = [each.label for each in likelihood.variables if each.position is not None]
@@ -22,6 +27,6 @@ class Candidate:
 
     def fit(self, likelihood: Likelihood[Context], penalty: Strength) -> Fit[Context]:
         space = self.layout(likelihood).build(
-            likelihood.variables, likelihood.size, self.detail, likelihood.runner.threads
+            likelihood.variables, likelihood.size, self.resolution, likelihood.runner.threads
         )
         return replace(likelihood.fit(space, penalty), terms=self.terms)

@@ -1,5 +1,6 @@
 """Grows a space for as long as the residuals clearly ask for more, and the larger fit is better."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,10 @@ from condist.terms import Terms, added
 _MOST_COLUMNS = 60
 #: Between Akaike's price for a degree of freedom and Schwarz's.
 _PRICE = 1.5
+#: A smaller gain in log-likelihood is no reason to leave the safer, warped space.
+_CLEAR = 2
+#: A spline that uses this share of its degrees of freedom is limited by its knots.
+_STRAINED = 0.68
 
 
 def grown(
@@ -24,36 +29,53 @@ def grown(
     penalty: Strength,
     may_interact: bool,
 ) -> Fit[Context]:
-    """Try finer knots twice, and then interactions."""
-    residuals, failed = likelihood.residuals(fit), None
-    for propose in [_finer, _finer] + [_interacting] * may_interact:
-        if residuals is None or propose is failed:
+    """Fit each proposal in turn, and go on from it if it is clearly better.
+
+    Interactions come before finer knots, which would otherwise mimic them on clustered data.
+    """
+    pairs = [_interacting] * may_interact
+    residuals, spent = likelihood.residuals(fit), set()
+    for propose in [_unwarped, *pairs, _finer, _finer, *pairs]:
+        if residuals is None or propose in spent:
             continue
-        failed = propose
+        spent.add(propose)
         if (larger := propose(likelihood, candidate, fit, residuals)) is None:
             continue
-        try:
+        with suppress(NoMaximumError, TooLargeError):
             other = larger.fit(likelihood, penalty)
-        except (NoMaximumError, TooLargeError):
-            continue
-        gain = (other.log_likelihood - fit.log_likelihood) / likelihood.data.weight_unit
-        if gain > _PRICE * (other.edf - fit.edf):
-            candidate, fit, residuals, failed = larger, other, likelihood.residuals(other), None
+            gain = (other.log_likelihood - fit.log_likelihood) / other.scale
+            if gain > _PRICE * (other.edf - fit.edf) + _CLEAR * (propose is _unwarped):
+                candidate, fit, residuals = larger, other, likelihood.residuals(other)
+                spent.clear()
     return fit
+
+
+def _unwarped(
+    likelihood: Likelihood[Any], candidate: Candidate, fit: Fit[Any], residuals: Floats
+) -> Candidate | None:
+    """Skewed columns in their own units, in which an effect may be a straight line."""
+    is_warped = any(margin.warp for margin in fit.function.space.margins)
+    return candidate.varied(warps=False) if is_warped else None
 
 
 def _finer(
     likelihood: Likelihood[Any], candidate: Candidate, fit: Fit[Any], residuals: Floats
 ) -> Candidate | None:
-    """More automatic knots where detail is missing, or None if it is nowhere."""
-    layout, detail = candidate.layout(likelihood), dict(candidate.detail)
-    margins, weights = fit.function.space.margins, likelihood.data.row_weights
-    for j, spec, margin in zip(layout.positions, layout.specs, margins, strict=True):
-        variable, dimension = likelihood.variables[j], margin.dimension
-        has_room = spec.is_automatic and variable.sample.count_distinct(dimension + 1) > dimension
-        if has_room and (times := missing_detail(margin, variable, residuals, weights)) > 1:
-            detail[j] = detail.get(j, 1) * times
-    return None if detail == candidate.detail else replace(candidate, detail=detail)
+    """More automatic knots where the residuals show detail or the penalty leaves none to spare."""
+    layout, detail = candidate.layout(likelihood), dict(candidate.resolution.detail)
+    space, data, strained = fit.function.space, likelihood.data, set[int]()
+    for term, own in space.slices.items():
+        curves = [j for j in term if layout.specs[j].is_automatic]
+        if curves and own.stop > own.start and fit.freedom[own].mean() > _STRAINED ** len(term):
+            strained.update(curves)
+    for k, (j, spec) in enumerate(zip(layout.positions, layout.specs, strict=True)):
+        variable, margin = likelihood.variables[j], space.margins[k]
+        if spec.is_automatic and variable.sample.count_distinct(margin.rank + 1) > margin.rank:
+            times = max(missing_detail(margin, variable, residuals, data), 1 + (k in strained))
+            if times > 1:
+                # The knots of a surface multiply those of its other variable.
+                detail[j] = detail.get(j, 1) * (2 if layout.orders[k] > 1 else times)
+    return None if detail == candidate.resolution.detail else candidate.varied(detail=detail)
 
 
 def _interacting(
@@ -61,7 +83,8 @@ def _interacting(
 ) -> Candidate | None:
     """The main effects with the pairs that score tests suggest, or None if they suggest none."""
     effects = [Terms(((spec,),)) for spec in candidate.terms.specs]
-    if not 1 < len(effects) <= _MOST_COLUMNS:
+    is_additive = all(len(product) == 1 for product in candidate.terms.products)
+    if not (is_additive and 1 < len(effects) <= _MOST_COLUMNS):
         return None
     margins = fit.function.space.margins[: len(effects)]
     pairs = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -13,9 +14,10 @@ from condist.splines.space.margin import Margin
 from condist.splines.space.tensor import Space, multiply
 from condist.splines.space.variables import Variable
 
-#: The chance that noise alone suggests something.
-_LEVEL = 0.001
-_MOST_PAIRS = 8
+#: The chance that noise alone suggests a pair, and that it suggests more knots for a column.
+_PAIRS_LEVEL, _DETAIL_LEVEL = 0.01, 0.0001
+#: The most pairs that are added, and how many get the dearer, efficient test.
+_MOST_PAIRS, _SECOND_LOOKS = 8, 3
 #: Each variable is tested through this many of its smoothest functions.
 _FEATURES = 3
 #: A factor with more levels than this would make too large a product.
@@ -25,18 +27,20 @@ _SLAB = 1 << 15
 _FINE, _COARSE = 16, 4
 
 
-def missing_detail(margin: Margin, column: Variable, residuals: Floats, weights: Floats) -> int:
+def missing_detail(margin: Margin, column: Variable, residuals: Floats, data: Dataset) -> int:
     """How many times more knots the residuals, of shape (predictors, rows), ask for."""
     count = _FINE * (len(margin.breaks) - 1)
     edges = column.sample.at_ranks(np.linspace(0, column.sample.size, count + 1)[1:-1])
     bins = _core.count_up_to(edges, np.ascontiguousarray(column.values), 1).astype(np.intp)
-    sums = [[np.bincount(bins, weights * r**k, count) for r in residuals] for k in (1, 2)]
+    sums = [
+        [np.bincount(bins, part, count) for part in parts] for parts in _moments(data, residuals)
+    ]
     strengths = {1: -np.inf}
     for factor in _COARSE, _FINE:
         scores, variances = np.reshape(sums, (2, -1, _FINE // factor)).sum(axis=2)
         filled = variances > 0
         statistic, freedom = (scores[filled] ** 2 / variances[filled]).sum(), max(filled.sum(), 1)
-        if chdtrc(freedom, statistic) < _LEVEL / 10:
+        if chdtrc(freedom, statistic) < _DETAIL_LEVEL:
             strengths[factor] = (statistic - freedom) / np.sqrt(freedom)
     return max(strengths, key=strengths.__getitem__)
 
@@ -46,29 +50,64 @@ def suggested_pairs(
 ) -> list[tuple[int, int]]:
     """The pairs of columns with the strongest tests, if these are significant."""
     scores = variances = np.zeros(1)
+    first, second = _moments(data, residuals)
     for start in range(0, len(data), _SLAB):
         rows = slice(start, start + _SLAB)
         columns = [data.matrix[rows, margin.column] for margin in margins]
         features = np.hstack(list(map(_smoothest, margins, columns)))
-        squares, weights, parts = features**2, data.row_weights[rows], residuals[:, rows]
-        scores = scores + [(features.T * (weights * r)) @ features for r in parts]
-        variances = variances + [(squares.T * (weights * r * r)) @ squares for r in parts]
-    is_tested = variances > 1e-12 * data.size
+        squares = features**2
+        scores = scores + [(features.T * part) @ features for part in first[:, rows]]
+        variances = variances + [(squares.T * part) @ squares for part in second[:, rows]]
+    is_tested = variances > 1e-12 * variances.max()
     statistics = np.divide(scores**2, variances, out=np.zeros(scores.shape), where=is_tested)
 
-    def by_pair(table: Floats) -> Floats:
-        return table.reshape(-1, len(margins), _FEATURES, len(margins), _FEATURES).sum((0, 2, 4))
-
-    statistics, freedom = by_pair(statistics), np.maximum(by_pair(is_tested.astype(float)), 1)
+    # One test takes the product of the two slopes alone, and one takes all products.
+    shape = -1, len(margins), _FEATURES, len(margins), _FEATURES
+    logs = np.zeros((len(margins), len(margins)))
+    for k in 1, _FEATURES:
+        statistic, freedom = (
+            table.reshape(shape)[:, :, :k, :, :k].sum((0, 2, 4))
+            for table in (statistics, is_tested)
+        )
+        logs = np.minimum(logs, _log_chance(statistic, freedom))
     pairs = list(combinations(range(len(margins)), 2))
-    is_clear = chdtrc(freedom, statistics) < _LEVEL / len(pairs)
-    strength = (statistics - freedom) / np.sqrt(freedom)
-    return sorted(filter(is_clear.__getitem__, pairs), key=lambda p: -strength[p])[:_MOST_PAIRS]
+    if len(data) <= _SLAB:
+        # Those tests lose much of their power where two columns are dependent.
+        columns = np.split(features, len(margins), axis=1)
+        for a, b in sorted(pairs, key=logs.__getitem__)[:_SECOND_LOOKS]:
+            logs[a, b] = min(logs[a, b], _efficient_test(columns[a], columns[b], first, second))
+    is_clear = logs < np.log(_PAIRS_LEVEL / 3 / len(pairs))
+    return sorted(filter(is_clear.__getitem__, pairs), key=logs.__getitem__)[:_MOST_PAIRS]
+
+
+def _efficient_test(left: Floats, right: Floats, first: Floats, second: Floats) -> float:
+    """The log p-value of the products, less what the main effects can mimic of them."""
+    products = (left[:, :, None] * right[:, None]).reshape(len(left), -1)
+    table, main = np.hstack([np.ones((len(left), 1)), left, right, products]), 1 + 2 * _FEATURES
+    statistic, freedom = 0.0, 0
+    for scores, variances in zip(first, second, strict=True):
+        gram, sums = (table.T * variances) @ table, scores @ table
+        for sign, count in (1, len(gram)), (-1, main):
+            solution, _, rank, _ = np.linalg.lstsq(gram[:count, :count], sums[:count], rcond=1e-9)
+            statistic, freedom = statistic + sign * solution @ sums[:count], freedom + sign * rank
+    return float(_log_chance(max(statistic, 0), freedom))
+
+
+def _log_chance(statistic: Any, freedom: Any) -> Floats:
+    """The log of a chi-square's upper tail, or where that underflows a number in the same order."""
+    chance = chdtrc(np.maximum(freedom, 1), statistic)
+    return np.where(chance > 0, np.log(chance + 1e-300), -statistic)
+
+
+def _moments(data: Dataset, residuals: Floats) -> tuple[Floats, Floats]:
+    """Each row's share of a score, and of its variance."""
+    scores = residuals if data.weights is None else data.weights * residuals
+    return scores, scores * (residuals if data.is_frequency else scores)
 
 
 def _smoothest(margin: Margin, values: Floats) -> Floats:
     """The first spectral functions after the constant, padded with zeros."""
     local = np.zeros((margin.dimension, _FEATURES))
     if len(margin.level_names) <= _MOST_LEVELS:
-        local[:, : margin.dimension - 1] = margin.spectral[:, 1 : _FEATURES + 1]
+        local[:, : margin.rank - 1] = margin.spectral[:, 1 : _FEATURES + 1]
     return multiply(Space((margin,), ((0,),)).design([values], len(values), 1), local)

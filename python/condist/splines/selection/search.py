@@ -1,38 +1,54 @@
-"""Chooses the space of a fit: the largest default that can be fitted, and then what pays."""
+"""Chooses the space of a fit: the largest that can be fitted, and then whatever pays."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from condist.splines.likelihoods.base import Context, Fit, Likelihood, Strength
 from condist.splines.selection.candidate import Candidate
+from condist.splines.selection.defaults import default_candidates
 from condist.splines.selection.growth import grown
 from condist.splines.solver.newton import NoMaximumError
-from condist.splines.space.layout import TooLargeError
-from condist.terms import Terms, factor, linear, spline
+from condist.splines.space.filling import Resolution
+from condist.splines.space.layout import position_of
+from condist.terms import Role, Terms, added, linear
 
 
 def select(likelihood: Likelihood[Context], terms: Terms | None, penalty: Strength) -> Fit[Context]:
     """The fit of the user's terms, or of default ones, with the knots left open filled in."""
-    for candidate in _shrinking(likelihood, terms):
+    candidates, notes = (
+        ([Candidate(_with_indicators(likelihood, terms), Resolution({}))], [])
+        if terms
+        else default_candidates(likelihood)
+    )
+    if any(spec.is_automatic for spec in candidates[-1].terms.specs):
+        fewer = (dict.fromkeys(range(len(likelihood.variables)), share) for share in (0.3, 0))
+        candidates += [candidates[-1].varied(detail=detail) for detail in fewer]
+    for candidate in candidates:
         try:
             fit = candidate.fit(likelihood, penalty)
-        except (NoMaximumError, TooLargeError) as error:
+        except NoMaximumError as error:
             failure = error
         else:
-            return grown(likelihood, candidate, fit, penalty, may_interact=terms is None)
+            fit = grown(likelihood, candidate, fit, penalty, may_interact=terms is None)
+            return replace(fit, notes=(*notes, *fit.notes), is_selected=terms is None)
     raise failure
 
 
-def _shrinking(likelihood: Likelihood[Context], terms: Terms | None) -> Iterator[Candidate]:
-    """Spaces from the largest to the smallest."""
-    for each in [terms] if terms else likelihood.default_terms(_main_effects(likelihood)):
-        yield (candidate := Candidate(each))
-    if any(spec.is_automatic for spec in each.specs):
-        for share in 0.3, 0:
-            yield replace(candidate, detail=dict.fromkeys(range(len(likelihood.variables)), share))
-
-
-def _main_effects(likelihood: Likelihood[Context]) -> list[Terms]:
-    columns = [variable for variable in likelihood.variables if variable.position is not None]
-    curve = spline if len(columns) <= likelihood.most_splines else linear
-    return [(factor if column.categories else curve)(j) for j, column in enumerate(columns)]
+def _with_indicators(likelihood: Likelihood[Any], terms: Terms) -> Terms:
+    """The terms, and an effect of being missing for each of their columns that has gaps."""
+    schema = likelihood.data.schema
+    if not schema.gaps:
+        return terms
+    labels, effects = schema.labels, []
+    marks = dict(zip(schema.gaps, labels[schema.width :], strict=True))
+    for spec in terms.specs:
+        if not isinstance(spec.variable, Role) and spec.variable not in marks.values():
+            position = position_of(spec, labels[: schema.width])
+            if isinstance(spec.variable, int):
+                # Indicators would shift a position that counts from the end.
+                terms = terms.renamed(spec.variable, position)
+            if position in marks and not terms.spec_of(marks[position]):
+                effects.append(linear(marks[position]))
+    if likelihood.cancelled == "covariates" and (axis := terms.spec_of(likelihood.role or "")):
+        effects = [effect * Terms(((axis,),)) for effect in effects]
+    return added([terms, *effects])

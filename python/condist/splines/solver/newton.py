@@ -1,6 +1,7 @@
 """Newton's method for any concave log-likelihood, with or without a penalty."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from condist._typing import Floats
 from condist.splines.solver.ascent import Ascent, Evaluate, Reached, is_finite
-from condist.splines.solver.smoothing import Penalty, Smoother, newton_step
+from condist.splines.solver.doubt import smoothing_error
+from condist.splines.solver.penalty import Penalty
+from condist.splines.solver.smoothing import Smoother, newton_step
 from condist.splines.space.tensor import Derivatives
 
 _MAX_ITERATIONS = 200
@@ -43,10 +46,10 @@ class Objective:
     start: Floats
     #: The number of observations.
     size: float
-    #: Whether the value is minus half a deviance, to be divided by an unknown dispersion.
-    has_dispersion: bool = False
+    #: If the value is minus half a deviance, the least that the unknown dispersion may be.
+    least_dispersion: float | None = None
     #: What the standard errors rest on, if not the observed information.
-    expected_information: Floats | None = None
+    expected_information: Callable[[Floats], Floats] | None = None
     #: The derivatives at the start, if they are already known.
     at_start: Derivatives | None = None
     #: Whether the information is the same everywhere.
@@ -60,20 +63,32 @@ class Solution(NamedTuple):
     #: Each coefficient's share of the effective degrees of freedom.
     freedom: Floats
     value: float
+    information: Floats
+    log_strengths: Floats | None = None
+    #: The number by which the log-likelihood was divided, to weigh it against the penalty.
+    scale: float = 1.0
+    #: What the doubt about the smoothing parameters adds to the covariance.
+    smoothing_error: Floats | float = 0.0
 
 
-def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> Solution:
-    """Maximise under a penalty of this ``strength``, or of one chosen from the data if None."""
+def maximise(
+    objective: Objective, penalty: Penalty, strength: float | None, guess: Floats | None = None
+) -> Solution:
+    """Maximise under a penalty of this ``strength``, or of one chosen from the data if None.
+
+    That choice starts from the log strengths ``guess``, if there are any.
+    """
     coefficients = objective.start
     at = objective.at_start or objective.evaluate(coefficients, True)
     if not is_finite(at):
         raise ValueError("The log-likelihood overflows on these data. Rescale them, or the offset.")
     if not len(coefficients):
-        return Solution(coefficients, at.information, coefficients, at.value)
+        return Solution(coefficients, at.information, coefficients, at.value, at.information)
     if strength == 0:
         return _maximise_unpenalised(objective, penalty, at)
 
-    smoother = Smoother(penalty, at.information, objective.size, objective.has_dispersion, strength)
+    guess = guess if strength is None else penalty.fixed(strength)
+    smoother = Smoother(penalty, at.information, objective.size, objective.least_dispersion, guess)
     is_near = objective.is_quadratic
     for iteration in range(_MAX_ITERATIONS):
         # Smoothing is chosen on the quadratic approximation, which holds only near a maximum.
@@ -97,8 +112,15 @@ def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> 
             ConvergenceWarning,
             stacklevel=2,
         )
-    at = _expected(objective, at)
-    return _solution(at, coefficients, newton_step(at, coefficients, trial.diagonal).covariance())
+    step = trial.step
+    if objective.expected_information is not None:
+        at = _expected(objective, at, coefficients)
+        step = newton_step(at, coefficients, trial.diagonal)
+    solution = _solution(at, coefficients, step.covariance())
+    if strength is None:
+        doubt = smoothing_error(solution.covariance, coefficients, solution.freedom, trial, penalty)
+        solution = solution._replace(smoothing_error=doubt)
+    return solution._replace(log_strengths=trial.log_strengths, scale=trial.dispersion)
 
 
 def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivatives) -> Solution:
@@ -114,7 +136,7 @@ def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivative
         inverse, whitened = root @ root.T, at.gradient @ root
         promise = float(whitened @ whitened)
         if np.linalg.norm(whitened / np.sqrt(values)) <= _LAST_STEP * unit:
-            at = _expected(objective, at._replace(value=at.value + promise / 2))
+            at = _expected(objective, at._replace(value=at.value + promise / 2), coefficients)
             covariance = basis @ np.linalg.solve(basis.T @ at.information @ basis, basis.T)
             return _solution(at, coefficients + root @ whitened, covariance)
         reached = ascent.climb(coefficients, at, inverse.dot, _ENOUGH * promise)
@@ -149,10 +171,11 @@ def _complete(
     return ascent.complete(reached)
 
 
-def _expected(objective: Objective, at: Derivatives) -> Derivatives:
+def _expected(objective: Objective, at: Derivatives, coefficients: Floats) -> Derivatives:
     expected = objective.expected_information
-    return at if expected is None else at._replace(information=expected)
+    return at if expected is None else at._replace(information=expected(coefficients))
 
 
 def _solution(at: Derivatives, coefficients: Floats, covariance: Floats) -> Solution:
-    return Solution(coefficients, covariance, (covariance * at.information).sum(axis=1), at.value)
+    freedom = np.einsum("ij,ij->i", covariance, at.information)
+    return Solution(coefficients, covariance, freedom, at.value, at.information)

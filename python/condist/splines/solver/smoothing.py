@@ -8,21 +8,17 @@ Among many groups, some would fit noise by chance. So a beta-binomial prior on h
 charges for each, and charges more the fewer the data support.
 """
 
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.special import betaln, digamma, expit
 
-from condist._typing import Floats, Integers
-from condist.splines.space.margin import ROUGH
-from condist.splines.space.tensor import Derivatives, Space, Term
+from condist._typing import Floats
+from condist.splines.solver.penalty import FREE, SLOPES, Penalty
+from condist.splines.space.tensor import Derivatives
 
-#: The group of all slopes and other parametric effects, which are shrunk only slightly.
-_SLOPES = 0
-_UNPENALISED = -1
 #: A vague normal prior on each log smoothing parameter keeps the optimum finite and unique.
 _LOG_PRIOR_PRECISION = 0.01
 #: The least log strength per observation, which an atom or a perfect fit would drive to -inf.
@@ -36,54 +32,6 @@ _USUAL_LOG_ROUGHNESS = 8.0
 _LONGEST_STEP, _STEPS = 4.0, 4
 #: How far a log smoothing parameter may move between two computations of the information.
 _FIRST_RADIUS, _LARGEST_RADIUS = 3.0, 8.0
-
-
-@dataclass(frozen=True)
-class Penalty:
-    """For each coefficient, its roughness and its group."""
-
-    roughness: Floats
-    groups: Integers
-
-    @classmethod
-    def of(cls, space: Space, terms: list[Term]) -> "Penalty":
-        """The penalty on ``terms``."""
-        # An axis that is in every term makes no interaction.
-        axis_is_implied = all(space.covariates_of(term) != term for term in terms)
-        roughness: list[float] = []
-        groups: list[int] = []
-        numbers: dict[object, int] = {"slopes": _SLOPES}
-        for term in terms:
-            margins = [space.margins[j] for j in term]
-            counted = space.covariates_of(term) if axis_is_implied else term
-            is_plain = len(counted) <= 1 or all(
-                ROUGH not in space.margins[j].parts for j in counted
-            )
-            for parts in product(*(margin.parts.tolist() for margin in margins)):
-                is_slope = is_plain and (
-                    set(parts) == {1} or (len(term) == 1 and parts != (ROUGH,))
-                )
-                key = "slopes" if is_slope else (term, parts)
-                groups.append(numbers.setdefault(key, len(numbers)) if term else _UNPENALISED)
-            values = np.ones(1) * bool(term)
-            for margin in margins:
-                values = np.outer(values, margin.roughness).ravel()
-            roughness += values.tolist()
-        return cls(np.array(roughness), np.array(groups, dtype=np.intp))
-
-    @property
-    def count(self) -> int:
-        """The number of groups."""
-        return int(self.groups.max(initial=0)) + 1
-
-    def diagonal(self, log_strengths: Floats) -> Floats:
-        return self.roughness * np.exp(log_strengths)[self.groups]
-
-    def fixed(self, strength: float) -> Floats:
-        """The log strengths for a number that the user chose."""
-        strengths = np.full(self.count, strength, dtype=float)
-        strengths[_SLOPES] = min(strength, 1e-4)
-        return np.log(strengths)
 
 
 class Step(NamedTuple):
@@ -121,7 +69,7 @@ def newton_step(at: Derivatives, coefficients: Floats, diagonal: Floats) -> Step
     return Step(direction, float(direction @ slope), factor)
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     log_strengths: Floats
     diagonal: Floats
     step: Step
@@ -132,8 +80,8 @@ class _Trial(NamedTuple):
 class Smoother:
     """Keeps the smoothing parameters, and improves them as the solver advances.
 
-    With ``has_dispersion``, the log-likelihood of ``size`` observations is minus half a deviance.
-    The penalty is then relative to the unknown dispersion.
+    With a ``least_dispersion``, the log-likelihood of ``size`` observations is minus half a
+    deviance. The penalty is then relative to a dispersion that is unknown, but at least that.
     """
 
     def __init__(
@@ -141,13 +89,18 @@ class Smoother:
         penalty: Penalty,
         information: Floats,
         size: float,
-        has_dispersion: bool,
-        strength: float | None,
+        least_dispersion: float | None,
+        start: Floats | None,
     ) -> None:
-        self.penalty, self.size = penalty, size if has_dispersion else None
+        if has_dispersion := least_dispersion == 0:
+            # The unit of the ridge would be the noise, however small. No such family separates.
+            penalty = replace(penalty, ridge=1e-6 * penalty.ridge)
+        self.penalty, self.least_dispersion = penalty, least_dispersion
+        #: The residual degrees of freedom of restricted maximum likelihood.
+        self.size = max(size - np.count_nonzero(penalty.groups == FREE), 1)
         count = penalty.count
         least = np.full(count, _LEAST_RELATIVE_LOG if has_dispersion else _LEAST_LOG)
-        least[_SLOPES] = _LEAST_LOG
+        least[SLOPES] = _LEAST_LOG
         self._members = np.equal.outer(np.arange(count), penalty.groups).astype(float)
         self._ranks = self._members.sum(axis=1)
         # With many knots, the usual strengths would hide from the search all that those can fit.
@@ -156,18 +109,18 @@ class Smoother:
         looser = np.maximum(typical - _USUAL_LOG_ROUGHNESS, 0)
         self._bounds = np.minimum(np.log(size) + least - looser, 0), _GREATEST_LOG
         # The slopes' group has one more member, of size one. So no slope is shrunk to nothing.
-        self._extra = (np.arange(count) == _SLOPES).astype(float)
-        #: A group is half active at this log strength. The slopes are never charged.
+        self._extra = (np.arange(count) == SLOPES).astype(float)
+        #: A group is half active at this log strength.
         self._halfway = np.log(
             self._members @ information.diagonal() / np.maximum(self._ranks, 1) + 1e-3
         )
-        self._halfway[_SLOPES] = -np.inf
+        self._halfway[~penalty.is_optional] = -np.inf
         # A loose start in a large space would interpolate, and take the dispersion for zero.
-        share = 10 if has_dispersion and size < 2 * len(information) else 0.01
+        share = 10 if least_dispersion is not None and size < 2 * len(information) else 0.01
         self.log_strengths = np.log(share * information.diagonal().mean() + 1e-3) - looser
-        self.log_strengths[_SLOPES] = 0
-        if strength is not None:
-            self.log_strengths = penalty.fixed(strength)
+        self.log_strengths[SLOPES] = 0
+        if start is not None:
+            self.log_strengths = start
         self._radii, self._last_move = np.full(count, _FIRST_RADIUS), np.zeros(count)
 
     @property
@@ -175,7 +128,7 @@ class Smoother:
         """Whether a parameter has just moved so far that its radius may have stopped it."""
         return bool(np.abs(self._last_move).max() > 0.9 * _FIRST_RADIUS)
 
-    def improve(self, at: Derivatives, coefficients: Floats, is_free: bool) -> _Trial:
+    def improve(self, at: Derivatives, coefficients: Floats, is_free: bool) -> Trial:
         """Take a few Newton steps on the log marginal likelihood, if ``is_free``."""
         low, high = np.clip(np.outer([-1, 1], self._radii) + self.log_strengths, *self._bounds)
         best = self._try(self.log_strengths, at, coefficients)
@@ -203,25 +156,25 @@ class Smoother:
             self.log_strengths, self._last_move = best.log_strengths, move
         return best
 
-    def _try(self, logs: Floats, at: Derivatives, coefficients: Floats) -> _Trial:
+    def _try(self, logs: Floats, at: Derivatives, coefficients: Floats) -> Trial:
         diagonal = self.penalty.diagonal(logs)
         step = newton_step(at, coefficients, diagonal)
         now = float(at.value - diagonal @ coefficients**2 / 2)
         fit, dispersion = step.decrement / 2 + now - at.value, 1.0
-        if self.size is not None:
+        if self.least_dispersion is not None:
             # Far from the maximum, the approximation can promise a negative deviance.
             deviance = max(-2 * now - step.decrement, -now / 1000, 1e-24 * self.size)
-            dispersion = deviance / max(self.size - 1, 1)
-            fit = -max(self.size - 1, 1) / 2 * np.log(deviance)
+            dispersion = max(deviance / self.size, self.least_dispersion)
+            fit = -(self.size * np.log(dispersion) + deviance / dispersion) / 2
         prior = (self._ranks + self._extra) @ logs - self._extra @ np.exp(logs)
         prior -= _LOG_PRIOR_PRECISION * logs @ logs
         active = expit(self._halfway - logs).sum()
         prior += 2 * betaln(1 + active, 2 * len(logs) - 1 - active)
         criterion = fit + prior / 2 - np.log(step.factor.diagonal()).sum()
-        return _Trial(logs, diagonal, step, dispersion, criterion)
+        return Trial(logs, diagonal, step, dispersion, criterion)
 
     def _direction(
-        self, trial: _Trial, coefficients: Floats, low: Floats, high: Floats
+        self, trial: Trial, coefficients: Floats, low: Floats, high: Floats
     ) -> tuple[Floats, float]:
         """Newton's step in the log strengths, and twice the gain that it promises."""
         logs, members, root = trial.log_strengths, self._members, np.sqrt(trial.diagonal)
@@ -241,8 +194,8 @@ class Smoother:
         curvature = np.diag(moments / 2 + _LOG_PRIOR_PRECISION + relief * (1 - 2 * active))
         curvature -= (members * mean) @ spread @ (members * mean).T
         curvature -= members @ np.square(spread, out=spread) @ members.T / 2
-        if self.size is not None:
-            curvature -= np.outer(squares, squares) / (2 * max(self.size - 1, 1))
+        if self.least_dispersion is not None and trial.dispersion > self.least_dispersion:
+            curvature -= np.outer(squares, squares) / (2 * self.size)
 
         is_free = np.where(gradient < 0, logs > low, logs < high)
         gradient, direction = gradient[is_free], np.zeros(len(logs))

@@ -97,5 +97,4 @@ class FittedFunction(Record, kind="function"):
 
     @cached_property
     def _local_covariance(self) -> Floats:
-        half = self.space.to_local(self.covariance).reshape(len(self.covariance), -1)
-        return self.space.to_local(half.T).reshape(half.shape[1], -1)
+        return self.space.local_covariance(self.covariance)

@@ -1,16 +1,20 @@
 """Places knots by the data."""
 
+from collections.abc import Callable
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from condist._typing import Floats
-from condist.data.outliers import WILD_SHARE, inner_range
 
 #: A cell of a density may be this many times wider than its neighbour.
 _MESH_RATIO = 8.0
 #: The outermost cell of a density holds at least this many observations.
 _TAIL_COUNT = 5
-#: A covariate's cell that is this many times wider than the median one holds a wild value.
-WIDEST = 100
+#: A covariate is warped if its widest octile is this many times the median one. A million normal
+#: values reach about 10.
+_UNEVEN = 12
 
 
 class OrderStatistics:
@@ -39,6 +43,16 @@ class OrderStatistics:
         if self.cumulative is None:
             return counts.astype(float)
         return np.where(counts > 0, self.cumulative[counts - 1], 0.0)
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether no two values are equal."""
+        return bool((self.values[1:] != self.values[:-1]).all())
+
+    def mapped(self, increasing: Callable[[Floats], Floats]) -> Self:
+        other = copy(self)
+        other.values = increasing(self.values)
+        return other
 
     def distinct(self) -> Floats:
         """The values without repeats."""
@@ -78,18 +92,29 @@ def separated(knots: Floats, ends: tuple[float, float]) -> Floats:
     return np.concatenate([[ends[0]], knots[is_apart], [ends[1]]])
 
 
-def fence_outliers(breaks: Floats, sample: OrderStatistics) -> Floats:
-    """Add a knot where the data end before a few wild values, whose cell would be flat."""
-    widths = np.diff(breaks / 2)
-    if widths.max() <= WIDEST * np.median(widths):
-        return breaks
-    weights = np.ones(len(sample.values))
-    if sample.cumulative is not None:
-        weights = np.diff(sample.cumulative, prepend=0)
-    inner = inner_range(sample.values, weights, max(1, WILD_SHARE * sample.size))
-    if inner[1] / 2 - inner[0] / 2 > widths.sum() / _MESH_RATIO:
-        return breaks
-    return separated(np.union1d(breaks, inner), (breaks[0], breaks[-1]))
+def warp_of(sample: OrderStatistics) -> tuple[float, float] | None:
+    """The centre and scale for `warped`, if a variable's octiles are very uneven without it.
+
+    A line in such a variable would let a few far values carry the fit away, and one wide cell
+    would swing freely or stiffen all others.
+    """
+    octiles = sample.at_ranks(np.linspace(0, sample.size, 9))
+    if (np.diff(octiles / 2) == 0).any():
+        values = sample.distinct()
+        octiles = np.unique(values[np.linspace(0, len(values) - 1, 9).round().astype(int)])
+    widths = np.diff(octiles / 2)
+    if len(widths) < 3 or widths.max() / _UNEVEN <= np.median(widths):
+        return None
+    centre = float(np.median(octiles / 2) * 2)
+    warp = centre, float(2 * np.median(np.abs(octiles / 2 - centre / 2)))
+    evened = np.diff(warped(octiles, warp))
+    return warp if evened.all() and np.log(evened).std() < np.log(widths).std() else None
+
+
+def warped(values: Floats, warp: tuple[float, float]) -> Floats:
+    """Close to the values near the centre, and to their logarithm far from it."""
+    with np.errstate(over="ignore"):
+        return np.arcsinh(np.clip((values - warp[0]) / warp[1], -1e300, 1e300))
 
 
 def follow_tails(breaks: Floats, sample: OrderStatistics, most: int) -> Floats:

@@ -1,23 +1,16 @@
 """Turns terms and training data into a space: finds the variables and fills in their margins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from math import ceil, isfinite, prod
+from functools import cached_property
+from itertools import repeat
+from math import prod
 
 import numpy as np
 
-from condist.data import MAX_CATEGORIES
-from condist.splines.space import bases
-from condist.splines.space.knots import (
-    WIDEST,
-    fence_outliers,
-    follow_tails,
-    quantile_breaks,
-    separated,
-)
-from condist.splines.space.margin import Margin
+from condist.splines.space.filling import Resolution, check_spec, dimension_of, margin_of
 from condist.splines.space.tensor import Space, Term
 from condist.splines.space.variables import Variable
 from condist.terms import MarginSpec, Role, Terms, maximal_sets
@@ -26,9 +19,6 @@ from condist.terms import MarginSpec, Role, Terms, maximal_sets
 MAX_FUNCTIONS = 6000
 #: Automatic knots thin out to keep the coefficients below this, since time goes as their cube.
 COMFORTABLE = 700
-#: The limits of the Rust core: its quadrature, and its 16-bit numbers of cells.
-_MAX_INTEGRATED_DEGREE = 15
-_MAX_CELLS = 50_000
 _ROWS_WORTH_THREADS = 100_000
 
 
@@ -72,56 +62,67 @@ class Layout:
         ordered = tuple(specs[position] for position in positions)
         return cls(tuple(positions), ordered, tuple(maximal_sets(products)), axis is not None)
 
-    def build(
-        self, columns: Sequence[Variable], size: float, detail: Mapping[int, float], threads: int
-    ) -> Space:
-        """The space on these data, where ``size`` observations inform the fit.
+    @cached_property
+    def orders(self) -> list[int]:
+        """For each margin, the most splines in a product that holds it."""
+        orders = [1] * len(self.specs)
+        for product in self.products:
+            curved = sum(self.specs[j].kind == "spline" for j in product)
+            for j in product:
+                orders[j] = max(orders[j], curved)
+        return orders
 
-        ``detail`` multiplies the automatic knots of some variables, by their positions.
-        """
+    def build(
+        self, columns: Sequence[Variable], size: float, resolution: Resolution, threads: int
+    ) -> Space:
+        """The space on these data, where ``size`` observations inform the fit."""
         used = [columns[position] for position in self.positions]
         if threads > 1 and len(used) > 1 and len(used[0].values) >= _ROWS_WORTH_THREADS:
             # If memory is too short for a thread, the loop below sorts them.
             with suppress(RuntimeError), ThreadPoolExecutor(threads) as pool:
                 list(pool.map(lambda variable: variable.sample, used))
         for spec, column in zip(self.specs, used, strict=True):
-            _check(spec, column)
+            check_spec(spec, column)
 
-        orders = [1] * len(used)
-        for product in self.products:
-            curved = sum(self.specs[j].kind == "spline" for j in product)
-            for j in product:
-                orders[j] = max(orders[j], curved)
+        orders = self.orders
         # The paper's rate for twice differentiable functions. The factors are generous, since a
         # penalty undoes a surplus, but less so in products, whose size multiplies.
         wanted = [
             size ** (1 / (4 + order))
             * (2.2 if order == 1 else 1.3)
             * columns[j].detail
-            * detail.get(j, 1)
+            * resolution.detail.get(j, 1)
             for order, j in zip(orders, self.positions, strict=True)
         ]
-        counts, sizes = self._thin(wanted, used)
+        counts, sizes = self._thin(wanted, used, resolution)
         self._check_size(sizes, used)
+        # Knots in the tails of an axis take only the room that is left.
+        last = sizes[-1] if sizes else 0
+        room = last * MAX_FUNCTIONS // max(self._count_functions(sizes), 1) - last - 1
         margins = (
-            _margin(spec, column, count, 40 if order == 1 else 4)
+            margin_of(spec, column, resolution, count, max(min(40 if order == 1 else 4, room), 0))
             for spec, column, count, order in zip(self.specs, used, counts, orders, strict=True)
         )
         space = Space(tuple(margins), self.products, self.has_axis)
         self._check_size([margin.dimension for margin in space.margins], used)
         return space
 
-    def _thin(self, wanted: list[float], used: Sequence[Variable]) -> tuple[list[int], list[int]]:
+    def _thin(
+        self, wanted: list[float], used: Sequence[Variable], resolution: Resolution
+    ) -> tuple[list[int], list[int]]:
         """As many of the wanted knots as are affordable, and the dimensions that they give."""
+
+        def dimensions(counts: list[int]) -> list[int]:
+            return list(map(dimension_of, self.specs, used, repeat(resolution), counts))
 
         def coefficients(sizes: list[int]) -> int:
             return sum(prod(sizes[j] for j in product) for product in self.products)
 
-        fewest = coefficients(list(map(_dimension, self.specs, used, [0] * len(used))))
+        fewest = coefficients(dimensions([0] * len(used)))
         affordable = max(COMFORTABLE, fewest + COMFORTABLE // 2)
         for share in 0.85 ** np.arange(30):
             counts = [round(share * count) for count in wanted]
-            sizes = list(map(_dimension, self.specs, used, counts))
+            sizes = dimensions(counts)
             if coefficients(sizes) <= affordable and self._count_functions(sizes) <= MAX_FUNCTIONS:
                 break
         return counts, sizes
@@ -161,118 +162,8 @@ def position_of(spec: MarginSpec, labels: Sequence[str]) -> int:
         raise ValueError(f"The term {spec} names {variable}, which is no variable of this model.")
     if isinstance(variable, int) and -len(labels) <= variable < len(labels):
         return variable % len(labels)
-    if (name := str(variable).strip()) in labels:
-        return labels.index(name)
+    for name in str(variable), str(variable).strip():
+        if name in labels:
+            return labels.index(name)
     shown = ", ".join(map(repr, labels[:20])) + ", ..." * (len(labels) > 20)
     raise ValueError(f"The term {spec} names the unknown column {variable!r}. X has {shown}.")
-
-
-def _check(spec: MarginSpec, column: Variable) -> None:
-    if column.categories is not None and spec.kind != "factor":
-        raise ValueError(f"{column.label!r} holds categories, so {spec} must be a factor().")
-    if spec.kind == "factor" and column.sample.count_distinct(MAX_CATEGORIES + 1) > MAX_CATEGORIES:
-        raise ValueError(f"{spec} has more than {MAX_CATEGORIES} levels, which is the limit.")
-    if column.use == "covariate":
-        return
-    if spec.kind == "factor":
-        raise ValueError(f"A {column.use} needs a continuous variable, but has {spec}.")
-    if spec.degree > _MAX_INTEGRATED_DEGREE or spec.extrapolation != "constant":
-        raise ValueError(
-            f"The variable of a {column.use} takes a degree up to {_MAX_INTEGRATED_DEGREE} and no "
-            f"extrapolation, but has {spec}."
-        )
-    low, high = spec.support
-    least, greatest = column.sample.values[[0, -1]]
-    if column.use == "density" and (least < low or greatest > high):
-        raise ValueError(
-            f"{column.label} holds {least if least < low else greatest:g}, which lies outside the "
-            f"support [{low:g}, {high:g}] that {spec} states."
-        )
-
-
-def _dimension(spec: MarginSpec, column: Variable, automatic_knots: int) -> int:
-    """The dimension that `_margin` will give, apart from a few knots that it may add or drop."""
-    if spec.is_automatic:
-        return column.sample.count_distinct(automatic_knots + spec.degree + 1)
-    if spec.kind == "spline":
-        return (
-            spec.degree
-            + 1
-            + (len(spec.knots) if isinstance(spec.knots, tuple) else spec.knots or 0)
-        )
-    if spec.kind == "factor":
-        return column.sample.count_distinct(MAX_CATEGORIES)
-    return {"linear": 2, "polynomial": spec.degree + 1}.get(spec.kind, 2 * spec.harmonics + 1)
-
-
-def _margin(spec: MarginSpec, column: Variable, automatic_knots: int, tail_knots: int) -> Margin:
-    label, sample, is_covariate = column.label, column.sample, column.use == "covariate"
-    if spec.kind == "factor":
-        levels = sample.distinct()
-        names = column.categories or tuple(f"{level:g}" for level in levels)
-        return Margin.from_levels(label, column.position, levels, names)
-    if spec.period is not None:
-        return _fourier(spec, column, spec.period)
-
-    low, high = column.span or sample.values[[0, -1]]
-    low = spec.boundary[0] if isfinite(spec.boundary[0]) else min(low, spec.boundary[1])
-    high = spec.boundary[1] if isfinite(spec.boundary[1]) else max(high, low)
-    if not high / 2 - low / 2 > 4 * np.spacing(abs(low)):
-        if is_covariate:
-            return Margin.constant(label, column.position)
-        reach = 1e-6 * (abs(low) or 1)
-        low, high = max(low - reach, spec.boundary[0]), min(high + reach, spec.boundary[1])
-    if not is_covariate and high / 2 - low / 2 > 1e150:
-        raise ValueError(f"{label} spans {low:g} to {high:g}, which is too wide. Rescale it.")
-    # A density shrinks toward the normal, and anything else toward a line.
-    free_degree, ends = 2 if column.use == "density" else 1, (float(low), float(high))
-    if spec.kind != "spline":
-        table = bases.legendre_polynomials(1 if spec.kind == "linear" else spec.degree)
-        tails = spec.degree if is_covariate else 0
-        return Margin.from_pieces(
-            label,
-            column.position,
-            spec.kind,
-            np.array(ends),
-            table,
-            free_degree=free_degree,
-            tail_degree=tails,
-        )
-
-    degree = spec.degree
-    if isinstance(spec.knots, tuple):
-        breaks = separated(np.array(spec.knots), ends)
-    else:
-        count = automatic_knots if spec.knots is None else spec.knots
-        breaks = quantile_breaks(sample, count, ends, degree)
-        if spec.knots is None and is_covariate:
-            breaks, degree = fence_outliers(breaks, sample), sample.count_distinct(degree + 1) - 1
-        elif spec.knots is None:
-            breaks = follow_tails(breaks, sample, tail_knots)
-    # The cell that reaches out to a wild value must not make all others stiff.
-    widest = 0 if column.marks_peaks else WIDEST if is_covariate else np.inf
-    table, tails = bases.b_splines(breaks, degree), int(spec.extrapolation == "linear")
-    return Margin.from_pieces(
-        label,
-        column.position,
-        "spline",
-        breaks,
-        table,
-        free_degree=free_degree,
-        tail_degree=tails,
-        widest=widest,
-    )
-
-
-def _fourier(spec: MarginSpec, column: Variable, period: float) -> Margin:
-    # An integral runs along the line, so a hazard gets pieces for all of its periods.
-    low, high = column.span or (0.0, period)
-    cells = ceil(bases.CELLS_PER_WAVE * spec.harmonics * (high - low) / period)
-    if cells > _MAX_CELLS:
-        raise ValueError(f"{column.label} runs through too many periods of {spec}.")
-    breaks = np.linspace(low, high, max(cells, 4 * spec.harmonics) + 1)
-    table = bases.waves(2 * np.pi * breaks / period, spec.harmonics)
-    wraps = period if column.use == "covariate" else None
-    return Margin.from_pieces(
-        column.label, column.position, "fourier", breaks, table, free_degree=0, period=wraps
-    )

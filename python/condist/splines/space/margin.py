@@ -10,6 +10,7 @@ from scipy.linalg import helmert
 from condist import _core
 from condist._typing import Floats, Integers
 from condist.splines.space import bases
+from condist.splines.space.knots import warped
 from condist.storage import Record
 
 #: The part of a margin that its penalty does not leave free. The others go by their degree.
@@ -42,6 +43,8 @@ class Margin(Record, kind="margin"):
     #: The values of a factor, and what to call them.
     levels: Floats | None = None
     level_names: tuple[str, ...] = ()
+    #: A centre and a scale, if the pieces are polynomials in `warped` values.
+    warp: tuple[float, float] | None = None
 
     @classmethod
     def from_pieces(
@@ -55,30 +58,37 @@ class Margin(Record, kind="margin"):
         free_degree: int = 1,
         tail_degree: int = 0,
         period: float | None = None,
-        widest: float = np.inf,
+        counts_widths: bool = True,
     ) -> Self:
         """Powers up to ``free_degree`` are not rough, and up to ``tail_degree`` extrapolate.
 
-        In the penalty, no cell counts as wider than ``widest`` times the median one.
+        Unless it ``counts_widths``, the penalty takes all cells to be equally wide.
         """
         first = np.arange(len(table)) * (kind == "spline")
-        spectrum = _spectrum(breaks, first, table, min(free_degree, table.shape[1] - 1), widest)
+        spectrum = _spectrum(
+            breaks, first, table, min(free_degree, table.shape[1] - 1), counts_widths
+        )
         first, table = first[[0, *range(len(first)), -1]], bases.with_tails(table, tail_degree)
         return cls(label, column, kind, breaks, first, table, *spectrum, period)
 
     @classmethod
     def from_levels(
-        cls, label: str, column: int | None, levels: Floats, names: tuple[str, ...]
+        cls, label: str, column: int | None, kind: str, levels: Floats, names: tuple[str, ...]
     ) -> Self:
-        """A factor: step functions of the position among ``levels``, with orthogonal contrasts."""
-        count = len(levels)
-        first = np.clip(np.arange(-1, count + 1), 0, count - 1)
+        """A "factor" or "random" effect: steps in the position among ``levels``.
+
+        The contrasts are orthogonal. A column has one more local function, for all other values,
+        at which every contrast is zero: that is the mean over the levels.
+        """
+        count, has_rest = len(levels), column is not None
+        first = np.clip(np.arange(-1, count + 1), 0, count - 1 + has_rest)
         spectral = np.sqrt(count) * helmert(count, full=True).T
-        # One contrast is a slope. More are shrunk together, which treats all levels alike.
-        parts = np.full(count - 1, 1 if count == 2 else ROUGH)
+        spectral = np.vstack([spectral, np.eye(int(has_rest), count)])
+        # In a product, one contrast is a slope. More are shrunk together, and so all levels alike.
+        parts = np.full(count - 1, 1 if (kind, count) == ("factor", 2) else ROUGH)
         breaks, table = np.arange(-0.5, count, dtype=float), np.ones((count + 2, 1, 1))
         spectrum = spectral, np.ones(count - 1), parts
-        return cls(label, column, "factor", breaks, first, table, *spectrum, None, levels, names)
+        return cls(label, column, kind, breaks, first, table, *spectrum, None, levels, names)
 
     @classmethod
     def constant(cls, label: str, column: int | None) -> Self:
@@ -87,7 +97,13 @@ class Margin(Record, kind="margin"):
 
     @property
     def dimension(self) -> int:
+        """The number of local functions."""
         return len(self.spectral)
+
+    @property
+    def rank(self) -> int:
+        """The number of spectral functions."""
+        return self.spectral.shape[1]
 
     @cached_property
     def pieces(self) -> _core.Pieces:
@@ -98,13 +114,17 @@ class Margin(Record, kind="margin"):
         if self.period is not None:
             return values % self.period
         if self.levels is None:
-            return values
-        positions = np.minimum(self.levels.searchsorted(values), len(self.levels) - 1)
-        if (unseen := self.levels[positions] != values).any():
-            raise ValueError(
-                f"The factor {self.label!r} has the level {values[unseen][0]:g}, not seen at fit."
-            )
-        return positions.astype(float)
+            return values if self.warp is None else warped(values, self.warp)
+        positions = self.levels.searchsorted(values)
+        is_known = self.levels.take(positions, mode="clip") == values
+        return np.where(is_known, positions, float(len(self.levels)))
+
+    @property
+    def edges(self) -> Floats:
+        """The breaks, in the variable's own units."""
+        if self.warp is None:
+            return self.breaks.copy()
+        return self.warp[0] + self.warp[1] * np.sinh(self.breaks)
 
     def project(self, cell_values: Floats) -> Floats:
         """The spectral coefficients of the function nearest to a step function."""
@@ -113,7 +133,7 @@ class Margin(Record, kind="margin"):
 
 
 def _spectrum(
-    breaks: Floats, first: Integers, table: Floats, free_degree: int, widest: float
+    breaks: Floats, first: Integers, table: Floats, free_degree: int, counts_widths: bool
 ) -> tuple[Floats, Floats, Integers]:
     """The spectral basis, with the penalty and the part of each function after the constant."""
     products = bases.power_products(table.shape[1])
@@ -133,7 +153,7 @@ def _spectrum(
 
     rough, roughness = spectral[:, free_degree + 1 :], np.zeros(0)
     if rough.size:
-        penalty = _penalty(radii, first, table, free_degree + 1, widest)
+        penalty = _penalty(radii, first, table, free_degree + 1, counts_widths)
         roughness, rotation = np.linalg.eigh(rough.T @ penalty @ rough)
         rough[:] = rough @ rotation
         roughness = np.maximum(roughness, 1e-10 * roughness[-1])
@@ -142,15 +162,16 @@ def _spectrum(
     return spectral, np.append(np.ones(free_degree), roughness), parts
 
 
-def _penalty(radii: Floats, first: Integers, table: Floats, times: int, widest: float) -> Floats:
+def _penalty(
+    radii: Floats, first: Integers, table: Floats, times: int, counts_widths: bool
+) -> Floats:
     """The integral of the squared derivative of order ``times``, or its squared jumps.
 
     The integral counts wide cells more than the plain one does, so that one smoothing parameter
     serves both the crowded and the sparse stretches of a skewed variable.
     """
     order = table.shape[1]
-    counted = np.minimum(radii, max(widest * np.median(radii), radii.min()))
-    stiffness = (counted / counted.max()) ** (0.5 - times)
+    stiffness = (radii / radii.max()) ** ((0.5 - times) * counts_widths)
     if times < order:
         derived = bases.derivative(order, times) @ table
         cells = derived.mT @ bases.power_products(order) @ derived

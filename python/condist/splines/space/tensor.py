@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import accumulate, combinations
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 
 from condist import _core
 from condist._typing import Floats, Integers
@@ -17,6 +19,8 @@ from condist.terms import maximal_sets
 
 #: The positions of a term's margins, in increasing order. The constant is ``()``.
 Term: TypeAlias = tuple[int, ...]
+#: Each row's cluster, and the number of clusters.
+Clusters: TypeAlias = tuple[NDArray[np.uintp], int]
 
 
 class Derivatives(NamedTuple):
@@ -98,42 +102,65 @@ class Space(Record, kind="space"):
         return _design(self.margins, columns, blocks, threads)
 
     def to_local(self, coefficients: Floats) -> Floats:
-        """A function's local coefficients. Leading dimensions number several functions."""
+        """A function's local coefficients. A leading dimension numbers several functions."""
         shape = *coefficients.shape[:-1], self._transform.shape[1], self.axis.dimension
         grid = np.zeros(shape)
         grid[..., *self._places] = coefficients
-        return self._transform @ grid @ self.axis.spectral.T
+        if grid.ndim == 2:
+            return self._transform @ grid @ self.axis.spectral.T
+        local = self._transform @ grid.transpose(1, 0, 2).reshape(shape[1], -1)
+        local = local.reshape(-1, shape[2]) @ self.axis.spectral.T
+        return np.ascontiguousarray(local.reshape(-1, *shape[::2]).transpose(1, 0, 2))
+
+    def local_covariance(self, covariance: Floats) -> Floats:
+        """The covariance of the flattened local coefficients."""
+        half = self.to_local(covariance).reshape(len(covariance), -1)
+        return self.to_local(half.T).reshape(half.shape[1], -1)
 
     def from_local(self, sums: tuple[float, Floats, Floats]) -> Derivatives:
         """What a `design` has summed, as derivatives with respect to our coefficients."""
         value, gradient, packed = sums
         if not packed.size:
             return Derivatives(value, self.from_local_sums(gradient), packed)
-        size = len(self._transform)
-        matrices = self._transform.T @ packed.reshape(-1, size, size) @ self._transform
+        matrices = self._transformed(packed)
         information = self._contract_axis(matrices[self._pairs]) if self.has_axis else matrices[0]
         return Derivatives(value, self.from_local_sums(gradient), information)
 
     def from_local_sums(self, sums: Floats) -> Floats:
         """Sums of the local functions, as sums of ours."""
-        grid = self._transform.T @ sums.reshape(len(self._transform), -1) @ self.axis.spectral
+        grid = self._transform.T @ sums.reshape(self._transform.shape[0], -1) @ self.axis.spectral
         return grid[self._places]
+
+    def from_cluster_sums(self, sums: Floats, count: int) -> Floats:
+        """`from_local_sums` for each of ``count`` clusters."""
+        by_axis = sums.reshape(-1, self.axis.dimension) @ self.axis.spectral
+        grid = by_axis.reshape(count, -1, self.axis.dimension).transpose(1, 2, 0)
+        grid = self._transform.T @ grid.reshape(len(grid), -1)
+        return grid.reshape(len(grid), -1, count)[self._places].T
 
     def from_joint(self, sums: tuple[float, Floats, Floats]) -> Derivatives:
         """`from_local` for a `joint_design`."""
         if not self.has_axis:
             return self.from_local(sums)
         value, gradient, matrix = sums
-        shape = len(self._transform), self.axis.dimension
-        by_axis = np.ascontiguousarray(matrix.reshape(shape * 2).transpose(1, 3, 0, 2))
-        information = self._contract_axis(self._transform.T @ by_axis @ self._transform)
+        shape = self._transform.shape[0], self.axis.dimension
+        by_axis = matrix.reshape(shape * 2).transpose(1, 3, 0, 2)
+        information = self._contract_axis(self._transformed(by_axis))
         return Derivatives(value, self.from_local_sums(gradient), information)
 
     def across_axis(self, gram: Floats) -> Floats:
         """The inner product that pairs a `design`'s Gram matrix with equal mass along the axis."""
         rows, columns = self._places
-        matrix = self._transform.T @ gram.reshape(len(self._transform), -1) @ self._transform
+        matrix = self._transformed(gram)[0]
         return matrix[np.ix_(rows, rows)] * np.equal.outer(columns, columns)
+
+    def _transformed(self, matrices: Floats) -> Floats:
+        """Square matrices in the covariates' local functions, as ones in their spectral ones."""
+        transform, size = self._transform, self._transform.shape[0]
+        stack = np.ascontiguousarray(matrices).reshape(-1, size, size)
+        if isinstance(transform, np.ndarray):
+            return transform.T @ stack @ transform
+        return np.array([(transform.T @ (transform.T @ matrix).T).T for matrix in stack])
 
     def _contract_axis(self, matrices: Floats) -> Floats:
         """From shape (local axis, local axis, covariates, covariates) to our coefficients."""
@@ -142,7 +169,7 @@ class Space(Record, kind="space"):
         return (spectral.T @ half.reshape(size, size, -1)).take(self._entries)
 
     def _lay_out(self, terms: list[Term]) -> dict[Term, slice]:
-        sizes = [prod(self.margins[j].dimension - 1 for j in term) for term in terms]
+        sizes = [prod(self.margins[j].rank - 1 for j in term) for term in terms]
         stops = accumulate(sizes)
         return {t: slice(stop - n, stop) for t, n, stop in zip(terms, sizes, stops, strict=True)}
 
@@ -156,7 +183,7 @@ class Space(Record, kind="space"):
         return self._lay_out(subterms(self._blocks))
 
     @cached_property
-    def _transform(self) -> Floats:
+    def _transform(self) -> Any:
         """The spectral functions of the covariates, as columns of local coefficients."""
         sizes = [prod(self.margins[j].dimension for j in block) for block in self._blocks]
         waiting = dict(self._covariate_slices)
@@ -166,7 +193,9 @@ class Space(Record, kind="space"):
                 spectra = [(self.margins[j].spectral, j in term) for j in block]
                 factors = [matrix[:, 1:] if varies else matrix[:, :1] for matrix, varies in spectra]
                 transform[stop - size : stop, waiting.pop(term)] = reduce(_kron, factors, _ONE)
-        return transform
+        # Sparse products cost about twenty times as much for each number.
+        is_sparse = 20 * np.count_nonzero(transform) < transform.size
+        return sparse.csc_array(transform) if is_sparse else transform
 
     @cached_property
     def _places(self) -> tuple[Integers, Integers]:

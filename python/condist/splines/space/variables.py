@@ -26,6 +26,8 @@ class Variable:
     detail: float = 1.0
     #: Whether the weights put knots where the function bends, so that narrow cells may bend more.
     marks_peaks: bool = False
+    #: Places at which the function may change abruptly, which automatic knots must include.
+    knots: tuple[float, ...] = ()
 
     @property
     def sample(self) -> OrderStatistics:
@@ -38,7 +40,9 @@ class Variable:
 def covariates(data: Dataset) -> list[Variable]:
     """A variable for each column."""
     named = zip(data.schema.labels, data.matrix.T, data.schema.levels, strict=True)
+    # Knots go where the rows are, since a heavy row resolves no more detail than a light one.
+    weights = data.weights if data.is_frequency else None
     return [
-        Variable(label, values, data.weights, levels, j)
+        Variable(label, values, weights, levels, j)
         for j, (label, values, levels) in enumerate(named)
     ]

@@ -1,0 +1,181 @@
+"""Batches of distributions on the whole numbers."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special, stats
+
+from condist._typing import Floats, Integers
+from condist.distributions.base import Distributions
+from condist.weighting import Weighting, scale_of
+
+#: Above this mean, SciPy's Poisson tails fail and Wilson and Hilferty's are within 1e-7.
+_LARGE_MEAN = 1e5
+#: A weighted CRPS sums over this many steps at most, which are wider than 1 if they must be.
+_MOST_STEPS = 2000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CountDistributions(Distributions):
+    """Distributions of counts."""
+
+    means: Floats
+
+    @abstractmethod
+    def _tail(self, counts: Floats, is_upper: bool) -> Floats:
+        """P(Y > count) or P(Y <= count), for finite counts from 0 up."""
+
+    @abstractmethod
+    def _logpmf(self, counts: Floats) -> Floats: ...
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def _take(self, rows: Integers) -> Self:
+        arrays = {name: value for name, value in self._fields().items() if np.ndim(value)}
+        return replace(self, **{name: value[rows] for name, value in arrays.items()})
+
+    def mean(self) -> Floats:
+        return self.means.copy()
+
+    def pmf(self, y: ArrayLike) -> Floats:
+        """P(Y = y)."""
+        return np.exp(self.logpmf(y))
+
+    def logpmf(self, y: ArrayLike) -> Floats:
+        """The log of P(Y = y)."""
+        return self._paired(lambda k: self._logpmf(np.where(np.isinf(k), -1, k)), y)
+
+    def _cdf(self, y: Floats) -> Floats:
+        inner = self._tail(np.floor(np.clip(y, 0, 1e300)), is_upper=False)
+        return np.select([y < 0, y == np.inf], [0.0, 1.0], inner)
+
+    def _ccdf(self, y: Floats) -> Floats:
+        inner = self._tail(np.floor(np.clip(y, 0, 1e300)), is_upper=True)
+        return np.select([y < 0, y == np.inf], [1.0, 0.0], inner)
+
+    def _cdf_before(self, y: Floats) -> Floats:
+        return self._cdf(np.ceil(y) - 1)
+
+    def _icdf(self, p: Floats) -> Floats:
+        """Steps that double away from a normal guess, and then bisection."""
+        wanted = np.where(p < 1, p * (1 - 1e-13), 0).ravel()
+        guess = self.means + special.ndtri(np.clip(p, 1e-9, 1 - 1e-9)) * self.standard_deviation()
+        probe = np.floor(np.clip(guess, 0, 1e300)).ravel()
+        # The answer lies above `low`, and at most at `high`.
+        low, high = np.full(p.size, -1.0), np.where(wanted > 0, np.inf, 0)
+        open_, step = np.flatnonzero(wanted > 0), 1.0
+        while len(open_):
+            at = probe[open_]
+            is_enough = self._take(open_ % len(self))._tail(at, False) >= wanted[open_]
+            below = low[open_] = np.where(is_enough, low[open_], at)
+            above = high[open_] = np.where(is_enough, at, high[open_])
+            reach, middle = np.maximum(step, np.spacing(at)), np.floor(below / 2 + above / 2)
+            at = np.where(is_enough, np.maximum(at - reach, middle), np.minimum(at + reach, middle))
+            probe[open_], step = at, 2 * step
+            open_ = open_[(below < at) & (at < above)]
+        return np.where(p < 1, high.reshape(p.shape), self._largest)
+
+    @property
+    def _largest(self) -> Floats | float:
+        return np.inf
+
+    def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
+        scale = scale_of(weighting)
+        first, last = self.quantiles([1e-12, 1 - 1e-12]).T
+        observed, edge, count = scale(y), scale(first), first
+        total = np.maximum(edge - observed, 0)
+        # Steps grow in proportion to the distance, but only where there would be too many.
+        growth = np.log1p(last - first) / _MOST_STEPS * (last - first > _MOST_STEPS)
+        while (count <= last).any():
+            width = np.maximum(np.ceil(growth * (count - first)), np.maximum(np.spacing(count), 1))
+            start, edge = edge, scale(count + width)
+            level, cut = self._cdf(count + width // 2), np.clip(observed, start, edge)
+            total += level**2 * (cut - start) + (1 - level) ** 2 * (edge - cut)
+            count = count + width
+        return total + np.maximum(observed - edge, 0)
+
+    def _half_gap(self) -> Floats:
+        """Half the mean distance between two draws, from the characteristic function c.
+
+        It is the integral of (1 - |c(t)|^2) / (2 pi u^2) over u = tan(t / 2).
+        """
+        total, step = np.zeros(len(self)), 0.3
+        lowest = -np.log1p(self._reach().max(initial=0)) - 22
+        for log in np.arange(lowest, 24, step):
+            total -= np.expm1(self._log_power(special.expit(2 * log))) * np.exp(-log)
+        return total * step / (2 * np.pi)
+
+    def _reach(self) -> Floats:
+        return self.standard_deviation()
+
+    def _log_power(self, sine_squared: float) -> Floats:
+        """The log of |c(t)|^2, given sin(t / 2)^2."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PoissonDistributions(CountDistributions, kind="poisson_forecast"):
+    """Poisson distributions."""
+
+    dispersion: float = 1.0
+
+    def variance(self) -> Floats:
+        return self.means.copy()
+
+    def _stochastic_order(self) -> Floats:
+        return self.means
+
+    def _tail(self, counts: Floats, is_upper: bool) -> Floats:
+        exact = special.pdtrc if is_upper else special.pdtr
+        if not (is_large := self.means > _LARGE_MEAN).any():
+            return exact(counts, self.means)
+        shape = counts + 1
+        score = 3 * np.sqrt(shape) * (np.cbrt(self.means / shape) - 1 + 1 / (9 * shape))
+        near = special.ndtr(score if is_upper else -score)
+        return np.where(is_large, near, exact(counts, np.where(is_large, 0, self.means)))
+
+    def _logpmf(self, counts: Floats) -> Floats:
+        return stats.poisson.logpmf(counts, self.means)
+
+    def _crps(self, y: Floats) -> Floats:
+        mean = self.means
+        bessel = special.i0e(2 * mean) + special.i1e(2 * mean)
+        mass = np.exp(self._logpmf(np.floor(y)))
+        return (y - mean) * (2 * self._cdf(y) - 1) + mean * (2 * mass - bessel)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NegativeBinomialDistributions(CountDistributions, kind="negative_binomial_forecast"):
+    """Negative binomial distributions, with the variance ``mean + mean**2 / size``."""
+
+    sizes: Floats
+
+    def variance(self) -> Floats:
+        return self.means * (1 + self.means / self.sizes)
+
+    def _tail(self, counts: Floats, is_upper: bool) -> Floats:
+        return self._tail_at(self.sizes, counts, is_upper)
+
+    def _tail_at(self, sizes: Floats, counts: Floats, is_upper: bool) -> Floats:
+        tail = special.betaincc if is_upper else special.betainc
+        return tail(sizes, counts + 1, self.sizes / (self.sizes + self.means))
+
+    def _logpmf(self, counts: Floats) -> Floats:
+        return stats.nbinom.logpmf(counts, self.sizes, self.sizes / (self.sizes + self.means))
+
+    def _crps(self, y: Floats) -> Floats:
+        # The share of the mean that comes from counts up to y.
+        share = self._tail_at(self.sizes + 1, np.maximum(np.floor(y) - 1, 0), False) * (y >= 1)
+        distance = y * (2 * self._cdf(y) - 1) - self.means * (2 * share - 1)
+        return np.maximum(distance - self._half_gap(), 0)
+
+    def _reach(self) -> Floats:
+        return self.standard_deviation() + self.means / self.sizes
+
+    def _log_power(self, sine_squared: float) -> Floats:
+        odds = self.means / self.sizes
+        return -self.sizes * np.log1p(4 * odds * (1 + odds) * sine_squared)

@@ -1,0 +1,71 @@
+"""Weighs a log-likelihood by the evidence that its residuals show.
+
+Let H be the information, V the inverse of the penalised information, and J the sum over clusters
+of the outer products of their scores. The log-likelihood is divided by the design effect
+
+    phi = trace(V J) / trace(V H)
+
+of Rao and Scott (1984), which is 1 if the model holds for independent rows of equal weight. The
+covariance is the sandwich V J V plus the penalty's Bayesian part, phi (V - V H V).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from condist._typing import Floats
+from condist.splines.solver.newton import Objective, Solution, maximise
+from condist.splines.solver.penalty import Penalty
+from condist.splines.space.tensor import Derivatives
+
+#: A change of phi below this is less than the noise in its estimate.
+_SETTLED = 0.1
+_MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """How a likelihood measures the variance of its score."""
+
+    #: From the coefficients, V and the degrees of freedom: J, and the least that phi may be.
+    meat: Callable[[Floats, Floats, float], tuple[Floats, float]]
+    #: Where phi starts. It should err high, since a fit that interpolates leaves no residuals.
+    first_scale: float
+
+
+def maximise_robustly(
+    objective: Objective, sandwich: Sandwich, penalty: Penalty, strength: float | None
+) -> Solution:
+    """`maximise`, in turn with measuring phi. The covariance includes phi, which is the scale."""
+    scale, guess = sandwich.first_scale if strength is None else 1.0, None
+    for _ in range(_MOST_ROUNDS):
+        used, found = scale, maximise(_divided(objective, scale), penalty, strength, guess)
+        bread, edf = found.covariance / used, float(found.freedom.sum())
+        meat, least = sandwich.meat(found.coefficients, bread, edf)
+        # A perfect fit would drive phi to zero.
+        scale = max(np.vdot(bread, meat) / max(edf, 1e-9), least, 1e-12 * sandwich.first_scale)
+        if strength is not None or abs(np.log(scale / used)) < _SETTLED:
+            break
+        objective = replace(objective, start=found.coefficients, at_start=None)
+        guess = found.log_strengths
+    information = used * found.information
+    covariance = bread @ (meat - scale * information) @ bread + scale * bread
+    return found._replace(
+        covariance=covariance, value=used * found.value, information=information, scale=scale
+    )
+
+
+def _divided(objective: Objective, scale: float) -> Objective:
+    def evaluate(coefficients: Floats, full: bool) -> Derivatives:
+        return objective.evaluate(coefficients, full).times(1 / scale)
+
+    first, expected = objective.at_start, objective.expected_information
+    return replace(
+        objective,
+        evaluate=evaluate,
+        size=objective.size * max(1, 1 / scale),
+        least_dispersion=None,
+        expected_information=expected and (lambda coefficients: expected(coefficients) / scale),
+        at_start=first and first.times(1 / scale),
+    )

@@ -1,0 +1,88 @@
+"""Which coefficients are shrunk, by how much, and under which smoothing parameter."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from condist._typing import Floats, Integers
+from condist.splines.space.margin import ROUGH
+from condist.splines.space.tensor import Space, Term
+
+#: The group of the slopes of all splines, which are shrunk only slightly.
+SLOPES = 0
+FREE = -1
+#: A free effect has a normal prior of this variance on the link scale. That keeps it finite where
+#: a level separates the response, and moves it by under 1% of its standard error elsewhere.
+_FREE_VARIANCE = 100
+#: The usual rule for the observations that a parameter needs (Peduzzi and others, 1996).
+OBSERVATIONS_EACH = 10
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """The penalty ``sum(diagonal(log_strengths) * coefficients**2) / 2``."""
+
+    #: For each coefficient its roughness, its group, and the fixed precision of a free effect.
+    roughness: Floats
+    groups: Integers
+    ridge: Floats
+    #: For each group, whether it must earn its place. Slopes and random effects need not.
+    is_optional: NDArray[np.bool_]
+    #: The groups that are the curvature of one variable's main effect.
+    curves: list[int]
+
+    @classmethod
+    def of(cls, space: Space, terms: list[Term], size: float) -> Self:
+        """The penalty on ``terms``, in a fit to ``size`` observations."""
+        # An axis that is in every term makes no interaction.
+        axis_is_implied = all(space.covariates_of(term) != term for term in terms)
+        lines = sum(margin.kind == "linear" for margin in space.margins) * space.axis.dimension
+        free_kinds = {"factor", "linear"} if lines * OBSERVATIONS_EACH <= size else {"factor"}
+        roughness: list[float] = []
+        ridge: list[float] = []
+        groups: list[int] = []
+        numbers: dict[object, int] = {"slopes": SLOPES}
+        is_optional, curves = [False], []
+        for term in terms:
+            margins = [space.margins[j] for j in term]
+            counted = space.covariates_of(term) if axis_is_implied else term
+            kinds = {margin.kind for margin in margins}
+            is_smooth = any(ROUGH in space.margins[j].parts for j in counted)
+            is_free = kinds <= free_kinds and len(counted) <= 1
+            values = np.ones(1)
+            for margin in margins:
+                values = np.outer(values, margin.roughness).ravel()
+            roughness += values.tolist()
+            levels = np.prod([m.dimension for m in margins if m.kind == "factor"])
+            ridge += [levels / _FREE_VARIANCE * (is_free and bool(term))] * len(values)
+            for parts in product(*(margin.parts.tolist() for margin in margins)):
+                is_slope = (len(counted) <= 1 or not is_smooth) and (
+                    set(parts) == {1} or (len(term) == 1 and parts != (ROUGH,))
+                )
+                key = "slopes" if is_slope else (term, parts)
+                if not is_free and key not in numbers:
+                    numbers[key] = len(numbers)
+                    is_optional.append("random" not in kinds or "spline" in kinds)
+                    if parts == (ROUGH,) and margins[0].levels is None:
+                        curves.append(numbers[key])
+                groups.append(FREE if is_free else numbers[key])
+        arrays = np.array(roughness), np.array(groups, np.intp), np.array(ridge)
+        return cls(*arrays, np.array(is_optional), curves)
+
+    @property
+    def count(self) -> int:
+        """The number of groups."""
+        return len(self.is_optional)
+
+    def diagonal(self, log_strengths: Floats) -> Floats:
+        # The zero at the end is the strength of the free coefficients.
+        return self.roughness * np.append(np.exp(log_strengths), 0)[self.groups] + self.ridge
+
+    def fixed(self, strength: float) -> Floats:
+        """The log strengths for a number that the user chose."""
+        strengths = np.full(self.count, strength, dtype=float)
+        strengths[SLOPES] = min(strength, 1e-4)
+        return np.log(strengths)
