@@ -5,7 +5,9 @@
 pub mod error;
 pub mod isotonic;
 pub mod parallel;
+pub mod partial;
 pub mod spline;
+pub mod survival;
 pub mod trees;
 
 #[cfg(feature = "python")]

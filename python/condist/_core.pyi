@@ -46,6 +46,21 @@ def canonical_order(
     x: Floats, y: Floats, threads: int
 ) -> tuple[Rows, NDArray[np.bool_], Floats]: ...
 
+class PartialFit:
+    def __init__(
+        self, columns: Floats, points: Rows, y: Floats, weights: Floats, threads: int
+    ) -> None: ...
+    def answer(
+        self, query: str, points: Floats, axis: Floats, values: Floats, threads: int
+    ) -> None: ...
+
+def survival_idr(
+    groups: int, events: Floats, survivors: Floats, out: Floats, threads: int
+) -> None: ...
+def concordant_pairs(
+    stages: Rows, ranks: Rows, event_weights: Floats, weights: Floats
+) -> tuple[float, float]: ...
+
 class Pieces:
     def __init__(self, breaks: Floats, first: list[int], table: Floats) -> None: ...
     def answer(

@@ -1,7 +1,9 @@
 //! The `condist._core` extension module: the only code that knows of Python.
 
 mod isotonic;
+mod partial;
 mod spline;
+mod survival;
 mod trees;
 
 use std::sync::OnceLock;
@@ -42,6 +44,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     trees::register(module)?;
     isotonic::register(module)?;
+    partial::register(module)?;
     spline::register(module)?;
+    survival::register(module)?;
     Ok(())
 }

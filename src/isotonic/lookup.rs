@@ -76,7 +76,12 @@ impl Question for Probability {
     }
 }
 
-/// The least y with F(y) >= p. Its argument is p, less an allowance for rounding.
+/// What F must reach for the quantile at level `p`: that level, less an allowance for rounding.
+pub fn target_of(p: f64) -> f64 {
+    if p >= 1.0 { 1.0 } else { (p * (1.0 - ROUNDING)).max(f64::MIN_POSITIVE) }
+}
+
+/// The least y with F(y) >= p. Its argument is the target of p.
 pub struct Quantile;
 
 impl Question for Quantile {
@@ -84,7 +89,7 @@ impl Question for Quantile {
 
     fn prepare(_: &Fit, levels: &[f64], targets: &mut [f64]) {
         for (target, &p) in targets.iter_mut().zip(levels) {
-            *target = if p >= 1.0 { 1.0 } else { (p * (1.0 - ROUNDING)).max(f64::MIN_POSITIVE) };
+            *target = target_of(p);
         }
     }
 

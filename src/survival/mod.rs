@@ -1,0 +1,6 @@
+//! Kernels for right-censored responses.
+
+pub mod concordance;
+pub mod idr;
+#[cfg(test)]
+mod tests;
