@@ -55,7 +55,7 @@ class PartialFit:
     ) -> None: ...
 
 def survival_idr(
-    groups: int, events: Floats, survivors: Floats, out: Floats, threads: int
+    groups: int, events: Floats, censored: Floats, out: Floats, threads: int
 ) -> None: ...
 def concordant_pairs(
     stages: Rows, ranks: Rows, event_weights: Floats, weights: Floats

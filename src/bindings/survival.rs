@@ -14,12 +14,11 @@ type Integers<'py> = PyReadonlyArray1<'py, u32>;
 fn survival_idr(
     groups: usize,
     events: Floats,
-    survivors: Floats,
+    censored: Floats,
     mut out: PyReadwriteArray1<f64>,
     threads: usize,
 ) -> PyResult<()> {
-    let counts =
-        idr::Counts { groups, events: events.as_slice()?, survivors: survivors.as_slice()? };
+    let counts = idr::Counts { groups, events: events.as_slice()?, censored: censored.as_slice()? };
     let out = out.as_slice_mut()?;
     run(events.py(), threads, |workers| idr::survival_idr(counts, out, workers))
 }

@@ -30,9 +30,9 @@ pub fn sweep<'a>(
         // Taken along the order, tied responses violate it as little as they can.
         step.clone_into(&mut flips);
         flips.sort_unstable_by_key(|&(node, _)| if before.point_down { node } else { !node });
-        for &(node, weight) in &flips {
+        for same in flips.chunk_by(|a, b| a.0 == b.0) {
             workers.check()?;
-            sweep.raise(node, weight);
+            sweep.raise(same[0].0, same.iter().map(|flip| flip.1).sum());
         }
         roots.clear();
         sweep

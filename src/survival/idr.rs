@@ -17,19 +17,23 @@ use crate::parallel::Workers;
 pub struct Counts<'a> {
     pub groups: usize,
     pub events: &'a [f64],
-    /// The rows at risk that have no event.
-    pub survivors: &'a [f64],
+    /// The rows that are censored at that threshold, or before the next.
+    pub censored: &'a [f64],
 }
 
 /// Writes the survival probabilities, which do not fall from one group to the next.
 pub fn survival_idr(counts: Counts, out: &mut [f64], workers: Workers) -> Result<()> {
-    let Counts { groups, events, survivors } = counts;
+    let Counts { groups, events, censored } = counts;
     let is_table = groups > 0 && !out.is_empty() && out.len().is_multiple_of(groups);
     ensure(
-        is_table && events.len() == out.len() && survivors.len() == out.len(),
+        is_table && events.len() == out.len() && censored.len() == out.len(),
         "shapes do not match",
     )?;
-    ensure_memory(24 * groups * groups * workers.threads())?;
+    ensure_memory(8 * out.len() + 16 * groups * groups * workers.threads())?;
+    let mut survivors = censored.to_vec();
+    for later in (groups..out.len()).rev() {
+        survivors[later - groups] += survivors[later] + events[later];
+    }
     // Each task repeats the products before its own thresholds, so their number changes no digit.
     let share = (out.len() / groups).div_ceil(workers.threads());
     let outcomes = workers.map(out.chunks_mut(share * groups).enumerate(), |(task, out)| {

@@ -48,8 +48,8 @@ proptest! {
             Vec::from_iter((0..TIMES * groups).map(cell))
         };
         let events = table(|row, t| row.1 == t && row.2);
-        let survivors = table(|row, t| row.1 > t || (row.1 == t && !row.2));
-        let counts = Counts { groups, events: &events, survivors: &survivors };
+        let censored = table(|row, t| row.1 == t && !row.2);
+        let counts = Counts { groups, events: &events, censored: &censored };
         let (mut alone, mut shared) = (vec![0.0; events.len()], vec![0.0; events.len()]);
         survival_idr(counts, &mut alone, Workers::new(1))?;
         survival_idr(counts, &mut shared, Workers::new(5))?;

@@ -1,0 +1,128 @@
+"""Isotonic distributional regression under a partial order, and its forecasts."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from condist import _core
+from condist._threads import thread_count
+from condist._typing import Floats, Integers, Rows
+from condist.data.censoring import ranked
+from condist.distributions.base import Distributions
+from condist.storage import Record
+from condist.weighting import Weighting, scale_of
+
+#: The order takes a bit for each pair of points, which is 310 MB at this many.
+MAX_POINTS = 50_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PartialOrderLink(Record, kind="partial_order_link"):
+    """F at each response and each point, where one precedes another if no coordinate is larger.
+
+    Only the sample is saved. The tables follow from it, in the time of one fit.
+    """
+
+    #: The distinct points. None precedes an earlier one.
+    points: Floats
+    #: The sorted responses, each with its weight and the number of its point.
+    y: Floats
+    weights: Floats
+    owners: Rows
+
+    @classmethod
+    def of(cls, points: Floats, y: Floats, weights: Floats, n_jobs: int | None) -> Self:
+        threads, points = thread_count(n_jobs), np.ascontiguousarray(points + 0.0)
+        heights = np.sum([ranked(column)[1] for column in points.T], axis=0, dtype=np.float64)
+        order, is_new, _ = _core.canonical_order(points, heights, threads)
+        if (count := int(is_new.sum())) > MAX_POINTS:
+            raise ValueError(
+                f"X has {count:,} distinct rows, but the limit under a partial order is "
+                f"{MAX_POINTS:,}. Round the columns, fit a sample of the rows, or use "
+                "DistributionalIndexRegressor."
+            )
+        owners, by_y = np.empty(len(y), np.uint32), _core.argsort(np.ascontiguousarray(y), threads)
+        owners[order] = np.cumsum(is_new) - 1
+        link = cls(points[order[is_new]], y[by_y], weights[by_y], owners[by_y])
+        vars(link)["tables"] = link._solved(threads)
+        return link
+
+    def forecast(self, z: Floats, matrix: Floats, rule: str, n_jobs: int | None) -> Distributions:
+        return PartialOrderDistributions(self, z, n_jobs)
+
+    @cached_property
+    def tables(self) -> _core.PartialFit:
+        return self._solved(1)
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        return np.unique(self.y)
+
+    def _solved(self, threads: int) -> _core.PartialFit:
+        return _core.PartialFit(self.points.T.ravel(), self.owners, self.y, self.weights, threads)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PartialOrderDistributions(Distributions, kind="partial_order_forecast"):
+    """Discrete distributions on the training responses.
+
+    Each is the mean of the bounds that the training points below it and above it set.
+    """
+
+    link: PartialOrderLink
+    points: Floats
+    n_jobs: int | None
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def thresholds(self) -> Floats:
+        """The distinct training responses, at which the distribution functions may jump."""
+        return self.link.thresholds.copy()
+
+    def pmf(self, y: ArrayLike) -> Floats:
+        """P(Y = y)."""
+        return self.cdf(y) - self._paired(self._cdf_before, y)
+
+    def mean(self) -> Floats:
+        return self._answer("moments", np.zeros(2))[:, 0].copy()
+
+    def variance(self) -> Floats:
+        return self._answer("moments", np.zeros(2))[:, 1].copy()
+
+    def _take(self, rows: Integers) -> Self:
+        return replace(self, points=self.points[rows])
+
+    def _cdf(self, y: Floats) -> Floats:
+        return self._answer("cdf", y.T).T
+
+    def _cdf_before(self, y: Floats) -> Floats:
+        return self._cdf(np.nextafter(y, -np.inf))
+
+    def _icdf(self, p: Floats) -> Floats:
+        return self._answer("icdf", p.T).T
+
+    def _cdf_grid(self, thresholds: Floats) -> Floats:
+        return self._answer("cdf", thresholds)
+
+    def _quantiles(self, levels: Floats) -> Floats:
+        return self._answer("icdf", levels)
+
+    def _crps(self, y: Floats) -> Floats:
+        return self._answer("crps", y.T).T
+
+    def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
+        scaled = scale_of(weighting)(np.append(y, self.link.thresholds))
+        return self._answer("crps", scaled[: y.size].reshape(y.shape).T, scaled[y.size :]).T
+
+    def _answer(self, query: str, values: Floats, axis: Floats | None = None) -> Floats:
+        """``values`` has a line for each row, or one for all."""
+        out = np.empty((len(self), values.shape[-1]))
+        out[:], axis = values, self.link.thresholds if axis is None else axis
+        threads = thread_count(self.n_jobs)
+        self.link.tables.answer(query, self.points.ravel(), axis, out.ravel(), threads)
+        return out
