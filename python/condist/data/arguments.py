@@ -73,7 +73,8 @@ def read_numbers(array: NDArray[Any], name: str) -> tuple[Floats, str]:
     if fields := array.dtype.names:
         raise TypeError(
             f"{name} must hold numbers, but has the fields {fields}. If these are censored times, "
-            "only the survival models and their score method take them."
+            "the survival models and the isotonic, distributional and learned index models take "
+            "them, and so do metrics.concordance, brier_score and crps."
         )
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but {name} is complex.")

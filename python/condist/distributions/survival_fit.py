@@ -46,7 +46,7 @@ class SurvivalFit(Record, kind="survival_fit"):
         lasts[~event] = _core.count_up_to(thresholds[1:], stop[~event], 1)
         totals = np.bincount(lasts * len(knots) + groups, weights)
         cells = np.flatnonzero(totals > 0)
-        fit = cls(knots, thresholds, cells.astype(np.uint32), totals[cells], n_jobs)
+        fit = cls(knots, thresholds, cells.astype(np.uint32), totals[cells].astype(float), n_jobs)
         _ = fit.survival
         return fit
 

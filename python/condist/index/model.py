@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from condist._typing import Floats, Table
 from condist.data import Dataset, Schema
+from condist.data.censoring import KaplanMeier, is_survival
 from condist.data.coding import MISSING
 from condist.storage import Record
 
@@ -32,36 +33,45 @@ class IndexModel(Record, Generic[IndexType, LinkType], kind="index_model"):
 
 @dataclass(frozen=True)
 class ColumnIndex(Record, kind="column_index"):
-    """The one covariate, negated if the response falls with it."""
+    """One covariate, negated if the response falls with it."""
 
     sign: float
     #: The index of a missing value, if the fit had any.
     of_missing: float | None = None
+    column: int = 0
 
     @classmethod
-    def fit(cls, data: Dataset, sign: float) -> Self:
+    def fit(cls, data: Dataset, sign: float, column: int = 0) -> Self:
         """Rows without a value go where the others' responses have the same mean rank."""
-        if not (is_gap := _are_gaps(data.matrix, data.schema)).any():
-            return cls(sign)
-        z, weights, ranks = sign * data.matrix[:, 0], data.row_weights, rankdata(data.target)
+        if not (is_gap := _are_gaps(data.matrix, data.schema, column)).any():
+            return cls(sign, None, column)
+        z, weights, ranks = sign * data.matrix[:, column], data.row_weights, _ranks(data)
         knots, places = np.unique(z[~is_gap], return_inverse=True)
         totals, sums = (np.bincount(places, w[~is_gap]) for w in (weights, weights * ranks))
         means = isotonic_regression(sums / totals, weights=totals).x
         gaps = np.abs(means - np.average(ranks[is_gap], weights=weights[is_gap]))
         nearest = knots[gaps == gaps.min()]
-        return cls(sign, float(nearest[len(nearest) // 2]))
+        return cls(sign, float(nearest[len(nearest) // 2]), column)
 
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
-        z, levels = matrix[:, 0], schema.levels[0]
-        if levels:
-            z = np.where(z == len(levels), np.arange(len(levels)) @ np.array(schema.typical[0]), z)
+        z, shares = matrix[:, self.column], np.array(schema.typical[self.column])
+        if levels := schema.levels[self.column]:
+            z = np.where(z == len(levels), np.arange(len(levels)) @ shares, z)
         if self.of_missing is None:
             return self.sign * z
-        return np.where(_are_gaps(matrix, schema), self.of_missing, self.sign * z)
+        return np.where(_are_gaps(matrix, schema, self.column), self.of_missing, self.sign * z)
 
 
-def _are_gaps(matrix: Floats, schema: Schema) -> NDArray[np.bool_]:
-    levels = schema.levels[0] or ()
+def _ranks(data: Dataset) -> Floats:
+    if not is_survival(y := data.target):
+        return rankdata(y)
+    return KaplanMeier.of(y["stop"], y["event"], data.row_weights).expected_levels(y["event"])
+
+
+def _are_gaps(matrix: Floats, schema: Schema, column: int) -> NDArray[np.bool_]:
+    levels = schema.levels[column] or ()
     if MISSING in levels:
-        return matrix[:, 0] == levels.index(MISSING)
-    return matrix[:, 1] > 0 if schema.gaps else np.zeros(len(matrix), bool)
+        return matrix[:, column] == levels.index(MISSING)
+    if column in schema.gaps:
+        return matrix[:, schema.width + schema.gaps.index(column)] > 0
+    return np.zeros(len(matrix), bool)

@@ -57,13 +57,15 @@ def exchangeable_groups(order: Order, schema: Schema) -> list[tuple[str, list[in
         )
     for name, columns in pairs:
         check_choice(name, "order", ORDERS)
-        listed = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
+        listed = (
+            list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
+        )
         if not (members := [position_of(column, labels, "order") for column in listed]):
             raise ValueError(f"order has a group {name!r} without columns.")
         for j in members:
             if j in taken:
                 raise ValueError(
-                    f"order names column {labels[j]!r} twice, but a column can be in one group only."
+                    f"order names column {labels[j]!r} twice, but it can be in one group only."
                 )
             taken.add(j)
         members = [j for j in members if schema.kinds[j] != "unused"]

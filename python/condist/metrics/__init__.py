@@ -1,13 +1,16 @@
-"""Scores of forecasts. Each takes the observations first, and lower is better."""
+"""Scores of forecasts. Each takes the observations first, and for a loss lower is better."""
 
 from condist.metrics.calibration import reliability_curve
 from condist.metrics.decomposition import Decomposition, crps_decomposition
-from condist.metrics.scorers import crps_scorer, make_scorer
+from condist.metrics.ranking import concordance
+from condist.metrics.scorers import concordance_scorer, crps_scorer, make_scorer
 from condist.metrics.scores import brier_score, coverage, crps, interval_score, pinball_loss
 
 __all__ = [
     "Decomposition",
     "brier_score",
+    "concordance",
+    "concordance_scorer",
     "coverage",
     "crps",
     "crps_decomposition",

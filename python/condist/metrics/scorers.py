@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from condist._pipelines import predict_distribution, predict_interval
 from condist._typing import Table
 from condist.metrics import scores
+from condist.metrics.ranking import concordance
 
 
 class Scorer(BaseEstimator):
@@ -43,7 +44,8 @@ class Scorer(BaseEstimator):
                 return scores.coverage(y, intervals, sample_weight=sample_weight)
             return -scores.interval_score(y, intervals, **options)
         forecast = predict_distribution(estimator, X, **known)
-        return -float(np.mean(self.metric(y, forecast, **options)))
+        sign = 1 if self.metric is concordance else -1
+        return sign * float(np.mean(self.metric(y, forecast, **options)))
 
     __call__ = score
 
@@ -59,7 +61,7 @@ class Scorer(BaseEstimator):
 def make_scorer(metric: Callable[..., Any], **options: Any) -> Scorer:
     """A ``scoring`` argument for ``cross_val_score`` or ``GridSearchCV``, also of pipelines.
 
-    scikit-learn takes greater as better, so every score but `coverage` is negated.
+    scikit-learn takes greater as better, so all but `coverage` and `concordance` are negated.
 
     Parameters
     ----------
@@ -83,3 +85,5 @@ def make_scorer(metric: Callable[..., Any], **options: Any) -> Scorer:
 
 #: Minus the mean CRPS.
 crps_scorer = make_scorer(scores.crps)
+#: Harrell's concordance.
+concordance_scorer = make_scorer(concordance)

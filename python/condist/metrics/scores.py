@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from condist._typing import Floats
 from condist.data import as_floats, as_levels, check_share
+from condist.data.censoring import is_survival
 from condist.distributions import Distributions
+from condist.metrics.censored import CensoredTimes
 from condist.metrics.observations import Observations
 from condist.weighting import Weighting, resolve
 
@@ -24,6 +26,8 @@ def crps(
     Parameters
     ----------
     y : array of shape (n,)
+        Numbers, or a `survival_target`. With censored rows, the score is the integral of
+        `brier_score` over the follow-up, from 0 to the last time in y.
     forecast : Distributions
         The result of ``predict_distribution``. Its method ``crps`` gives the score of each row.
     weighting : default="lebesgue"
@@ -38,6 +42,11 @@ def crps(
     >>> crps([1], model.predict_distribution([0]))
     1.75
     """
+    if is_survival(y):
+        times = CensoredTimes.of(y, forecast, sample_weight)
+        if times.shares @ (1 - times.event):
+            return times.crps(forecast, weighting)
+        y = times.stop
     observed = Observations.of(y, forecast, sample_weight)
     return observed.mean(forecast.crps(observed.y, resolve(weighting, *observed)))
 
@@ -51,8 +60,13 @@ def brier_score(
 ) -> float | Floats:
     """The mean squared error of the probability that y is at most ``threshold``.
 
-    Several thresholds give one score each.
+    Several thresholds give one score each. With a `survival_target`, a row whose outcome at the
+    threshold is known is weighted by one over the Kaplan-Meier chance of being uncensored so long.
     """
+    if is_survival(y):
+        times = CensoredTimes.of(y, forecast, sample_weight)
+        scores = times.brier_scores(forecast, as_floats(threshold, "threshold"))
+        return scores if scores.ndim else float(scores)
     observed = Observations.of(y, forecast, sample_weight)
 
     def score(at: float) -> float:

@@ -5,6 +5,7 @@ from condist.plots.coefficients import plot_coefficients
 from condist.plots.forecasts import plot_cdfs, plot_pit, plot_reliability
 from condist.plots.residuals import plot_residuals
 from condist.plots.splines import component_grid, plot_component, plot_components
+from condist.plots.survival import plot_survival
 
 __all__ = [
     "component_grid",
@@ -16,4 +17,5 @@ __all__ = [
     "plot_pit",
     "plot_reliability",
     "plot_residuals",
+    "plot_survival",
 ]

@@ -12,14 +12,12 @@ from condist._typing import Seed
 from condist.data import as_floats
 from condist.distributions import Distributions
 from condist.metrics.calibration import reliability_curve
-from condist.metrics.observations import Observations, check_forecast
-from condist.plots.canvas import literal, new_axes
-from condist.plots.rows import pit_of
+from condist.metrics.observations import Observations
+from condist.plots.canvas import new_axes
+from condist.plots.rows import curves_to_draw, pit_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MOST_CURVES = 8
 
 
 def plot_cdfs(
@@ -36,18 +34,7 @@ def plot_cdfs(
         A name for each row.
     ax : matplotlib axes, optional
     """
-    check_forecast(forecast)
-    if len(forecast) == 0:
-        raise ValueError("There are no rows to draw.")
-    names = None if labels is None else list(labels)
-    if names is not None and len(names) != len(forecast):
-        raise ValueError(f"labels has length {len(names)}, but there are {len(forecast)} rows.")
-    rows = np.arange(len(forecast))
-    if len(rows) > _MOST_CURVES:
-        rows = rows[:: 1 + len(rows) // 10_000]
-        ranks = (np.arange(_MOST_CURVES) + 0.5) * len(rows) / _MOST_CURVES
-        rows = rows[np.argsort(forecast[rows].median())[ranks.astype(int)]]
-    shown = forecast[rows]
+    shown, texts = curves_to_draw(forecast, labels)
     quantiles = shown.quantiles(np.linspace(0.005, 0.995, 199))
     finite = quantiles[np.isfinite(quantiles)]
     if finite.size == 0:
@@ -57,8 +44,6 @@ def plot_cdfs(
 
     ax = ax or new_axes(1)[0]
     lines = ax.plot(grid, shown.cdf_grid(grid).T, drawstyle="steps-post", linewidth=1.2)
-    # The space keeps matplotlib from hiding a name that starts with an underscore.
-    texts = [f"row {row}" if names is None else f" {literal(str(names[row]))}" for row in rows]
     ax.legend(lines, texts, fontsize="small", loc="lower right")
     ax.set(xlabel="response", ylabel="predicted distribution function")
     return ax

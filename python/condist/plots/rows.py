@@ -1,5 +1,7 @@
 """The rows that a plot is drawn from."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,9 +9,14 @@ from condist._typing import Floats, Integers, Seed, Table
 from condist.data import as_vector
 from condist.data.tables import count_rows, take_rows
 from condist.distributions import Distributions
+from condist.metrics.observations import check_forecast
+from condist.plots.canvas import literal
 
 #: More rows would take longer to predict, and change no pixel that matters.
 _MOST_ROWS = 200_000
+_MOST_CURVES = 8
+#: Past every finite time, but short of the mass that a survival curve leaves at infinity.
+EVER = 1e150
 
 
 def thinned(X: Table, y: ArrayLike) -> tuple[Table, Floats, Integers]:
@@ -21,6 +28,26 @@ def thinned(X: Table, y: ArrayLike) -> tuple[Table, Floats, Integers]:
         return X, observed, np.arange(count)
     rows = np.sort(np.random.default_rng(0).choice(count, _MOST_ROWS, replace=False))
     return take_rows(X, rows), observed[rows], rows
+
+
+def curves_to_draw(
+    forecast: Distributions, labels: Sequence[object] | None
+) -> tuple[Distributions, list[str]]:
+    """All rows, or a few from a low median to a high one, and their texts for a legend."""
+    check_forecast(forecast)
+    if len(forecast) == 0:
+        raise ValueError("There are no rows to draw.")
+    names = None if labels is None else list(labels)
+    if names is not None and len(names) != len(forecast):
+        raise ValueError(f"labels has length {len(names)}, but there are {len(forecast)} rows.")
+    rows = np.arange(len(forecast))
+    if len(rows) > _MOST_CURVES:
+        some = forecast[rows := rows[:: 1 + len(rows) // 10_000]]
+        ranks = (np.arange(_MOST_CURVES) + 0.5) * len(rows) / _MOST_CURVES
+        rows = rows[np.lexsort((some.ccdf(EVER), some.median()))[ranks.astype(int)]]
+    # The space keeps matplotlib from hiding a name that starts with an underscore.
+    texts = [f"row {row}" if names is None else f" {literal(str(names[row]))}" for row in rows]
+    return forecast[rows], texts
 
 
 def pit_of(forecast: Distributions, y: Floats, rng: Seed) -> Floats:
