@@ -33,6 +33,8 @@ def read_response(y: NDArray[Any], name: str) -> NDArray[Any]:
     if not is_survival(y):
         return as_vector(y, name)
     times = read_right_censored(y, name)
+    if not times.event.any():
+        raise ValueError(f"{name} has no events: every row is censored.")
     return times.stop if times.event.all() else times.as_target()
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from condist import _core
 from condist._threads import thread_count
 from condist._typing import Floats, Integers
 from condist.data.censoring import ranked
+from condist.distributions.survival_smoothing import smoothed
 from condist.storage import Record
 
 #: The cost is cubic in the distinct indexes, so more than these are pooled into groups.
@@ -30,23 +31,40 @@ class SurvivalFit(Record, kind="survival_fit"):
     cells: Integers
     #: The weight of the rows in each of ``cells``.
     weights: Floats
+    #: Whether the curves are averaged over neighbouring knots.
+    is_smooth: bool
     n_jobs: int | None
 
     @classmethod
-    def of(cls, index: Floats, target: NDArray[Any], weights: Floats, n_jobs: int | None) -> Self:
-        """Fit a survival target that has events, and in which times rise with the index."""
-        stop, event = target["stop"], target["event"]
+    def of(
+        cls,
+        index: Floats,
+        stop: Floats,
+        event: NDArray[np.bool_],
+        weights: Floats,
+        n_jobs: int | None,
+        *,
+        is_smooth: bool,
+    ) -> Self:
+        """Fit times that rise with the index, and of which at least one is an event."""
         is_at_risk = stop >= stop[event].min()
         index, stop, event, weights = (a[is_at_risk] for a in (index, stop, event, weights))
-        knots, groups = _pooled(index, weights, MOST_EXACT, POOLED_GROUPS)
+        knots, groups = pooled(index, weights, MOST_EXACT, POOLED_GROUPS)
         most = MOST_CELLS // len(knots)
-        thresholds, at_event = _pooled(stop[event], weights[event], most, most)
+        thresholds, at_event = pooled(stop[event], weights[event], most, most)
         lasts = np.empty(len(stop), np.intp)
         lasts[event] = len(thresholds) + at_event
         lasts[~event] = _core.count_up_to(thresholds[1:], stop[~event], 1)
         totals = np.bincount(lasts * len(knots) + groups, weights)
         cells = np.flatnonzero(totals > 0)
-        fit = cls(knots, thresholds, cells.astype(np.uint32), totals[cells].astype(float), n_jobs)
+        fit = cls(
+            knots,
+            thresholds,
+            cells.astype(np.uint32),
+            totals[cells].astype(float),
+            is_smooth,
+            n_jobs,
+        )
         _ = fit.survival
         return fit
 
@@ -58,10 +76,10 @@ class SurvivalFit(Record, kind="survival_fit"):
         counts.put(self.cells, self.weights)
         censored, events = counts.reshape(2, -1)
         _core.survival_idr(shape[1], events, censored, table[1:].ravel(), thread_count(self.n_jobs))
-        return table
+        return smoothed(table, counts.sum(axis=0)) if self.is_smooth else table
 
 
-def _pooled(values: Floats, weights: Floats, most: int, count: int) -> tuple[Floats, Integers]:
+def pooled(values: Floats, weights: Floats, most: int, count: int) -> tuple[Floats, Integers]:
     """The distinct values, and each row's place among them.
 
     More than ``most`` are pooled into ``count`` ranges of about equal weight, at their medians.

@@ -1,0 +1,1 @@
+"""Index models for a right-censored response."""

@@ -1,0 +1,144 @@
+"""A small additive proportional hazards model, which needs no tuning."""
+
+from dataclasses import dataclass
+from heapq import nlargest
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from condist._typing import Floats, Integers
+from condist.data.outliers import WILD_SHARE
+
+#: A numeric column's effect is a broken line between these quantiles, and level beyond them.
+_KNOTS = WILD_SHARE / 4, 0.25, 0.5, 0.75, 1 - WILD_SHARE / 4
+#: These bound the cost. The rows are spread over time, and the terms are those that matter most.
+_MOST_ROWS, _MOST_TERMS = 30_000, 200
+_MOST_STEPS, _TOLERANCE = 40, 1e-3
+
+
+class Term(NamedTuple):
+    """A column clipped to a range and standardised. Between codes, that marks one category."""
+
+    column: int
+    low: float
+    high: float
+    is_category: bool
+    is_bend: bool
+
+    def __call__(self, matrix: Floats) -> Floats:
+        values = matrix[:, self.column]
+        if self.is_category:
+            return (values == self.low).astype(float)
+        return (np.clip(values, self.low, self.high) / 2 - self.low / 2) / (
+            self.high / 2 - self.low / 2
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AdditiveHazards:
+    """The log hazard ratio, under a ridge penalty for the lines and another for their bends."""
+
+    terms: list[Term]
+    coef: Floats
+    #: The log marginal likelihood, less that of no effects.
+    evidence: float
+
+    @classmethod
+    def fit(
+        cls,
+        matrix: Floats,
+        is_coded: list[bool],
+        times: Floats,
+        event: NDArray[Any],
+        weights: Floats,
+    ) -> Self:
+        order = np.argsort(times)
+        order = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_ROWS)).astype(np.intp)]
+        matrix, weights = np.asfortranarray(matrix[order]), weights[order]
+        sets = _RiskSets(times[order], event[order] * weights, weights)
+        residuals = sets.events - sets.expected(np.zeros(len(order)))[0]
+
+        def spread(values: Floats) -> float:
+            return np.sqrt(np.cov(values, aweights=weights, ddof=0))
+
+        def relevance(term: Term) -> float:
+            return abs(residuals @ (values := term(matrix))) / (spread(values) or np.inf)
+
+        candidates = [
+            t for j, c in enumerate(is_coded) for t in _terms(j, matrix[:, j], c, weights)
+        ]
+        if not (terms := nlargest(_MOST_TERMS, candidates, key=relevance)):
+            return cls([], np.empty(0), 0.0)
+        design = np.array([term(matrix) for term in terms])
+        scales = np.array([spread(values) or 1 for values in design])
+        design = (design - design.mean(axis=1, keepdims=True)) / scales[:, None]
+        coef, evidence = _maximise(design, np.array([t.is_bend for t in terms], np.intp), sets)
+        return cls(terms, coef / scales, evidence)
+
+    def __call__(self, matrix: Floats) -> Floats:
+        eta, matrix = np.zeros(len(matrix)), np.asfortranarray(matrix)
+        for term, coef in zip(self.terms, self.coef, strict=True):
+            eta += coef * term(matrix)
+        return eta
+
+
+def _terms(j: int, values: Floats, is_coded: bool, weights: Floats) -> list[Term]:
+    if is_coded:
+        totals = np.bincount(values.astype(np.intp), weights)
+        codes = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
+        return [Term(j, code, code, True, False) for code in codes[len(codes) <= 2 : _MOST_TERMS]]
+    knots = np.unique(np.quantile(values, _KNOTS, method="inverted_cdf", weights=weights))
+    knots = knots if len(knots) > 1 else np.unique([values.min(), values.max()])
+    return [Term(j, knot, knots[-1], False, k > 0) for k, knot in enumerate(knots[:-1])]
+
+
+class _RiskSets:
+    """Breslow's partial likelihood, for rows by rising time."""
+
+    def __init__(self, times: Floats, events: Floats, weights: Floats) -> None:
+        self.events, self.weights = events, weights
+        self.firsts, self.lasts = times.searchsorted(times), times.searchsorted(times, "right") - 1
+
+    def sums(self, values: Floats) -> Floats:
+        """Over the rows at risk at each row's time."""
+        return values[..., ::-1].cumsum(axis=-1)[..., ::-1][..., self.firsts]
+
+    def expected(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's expected events, its risk, and the total risk at its time."""
+        risks = self.weights * np.exp(np.maximum(eta - eta.max(), -200))
+        totals = self.sums(risks)
+        return risks * (self.events / totals).cumsum()[self.lasts], risks, totals
+
+    def value(self, eta: Floats) -> float:
+        _, risks, totals = self.expected(eta)
+        return self.events @ np.log(risks / totals)
+
+
+def _maximise(design: Floats, kinds: Integers, sets: _RiskSets) -> tuple[Floats, float]:
+    """Newton steps, each followed by MacKay's update of the penalty of each kind of term."""
+    coef, penalties, has_event = np.zeros(len(design)), np.full(len(design), 10.0), sets.events > 0
+    start = value = sets.value(coef @ design)
+    evidence = 0.0
+    for _ in range(_MOST_STEPS):
+        expected, risks, totals = sets.expected(coef @ design)
+        means = (sets.sums(design * risks) / totals)[:, has_event]
+        information = (design * expected) @ design.T - (means * sets.events[has_event]) @ means.T
+        covariance = np.linalg.inv(information + np.diag(penalties))
+        step = covariance @ (design @ (sets.events - expected) - penalties * coef)
+        before = value - penalties @ coef**2 / 2
+        for _ in range(_MOST_STEPS):
+            value = sets.value((coef + step) @ design)
+            if value - penalties @ (coef + step) ** 2 / 2 >= before - _TOLERANCE:
+                break
+            step /= 2
+        coef += step
+        volume = np.linalg.slogdet(covariance * penalties)[1]
+        previous, evidence = evidence, value - start + (volume - penalties @ coef**2) / 2
+        if abs(evidence - previous) < 10 * _TOLERANCE:
+            break
+        freedom, size = (
+            np.bincount(kinds, v) for v in (1 - penalties * covariance.diagonal(), coef**2)
+        )
+        penalties = np.clip(freedom / np.maximum(size, 1e-300), 1e-2, 1e9)[kinds]
+    return coef, float(evidence)
