@@ -87,7 +87,7 @@ pub fn derivatives(
     let row_cost = 50 * pairs + 100 * design.plans.len() + 8 * design.plans.len().pow(2) * planes;
     let affordable = design.rows().saturating_mul(row_cost) / (1_000_000 + 50 * size);
     let tasks = 1 << affordable.min((PARTIAL_SUMS / (size + 1)).max(2)).clamp(1, MAX_TASKS).ilog2();
-    ensure_memory(size.saturating_mul(8 * (tasks + 1)) + 8 * TILE * pairs * tasks)?;
+    ensure_memory(size.saturating_mul(8 * (tasks + 1)) + 8 * TILE * wanted * tasks)?;
 
     let task_tiles = design.tiles().div_ceil(tasks).max(1);
     let parts = workers.map(chunks(design.tiles(), task_tiles), |tiles| {

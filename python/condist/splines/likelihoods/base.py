@@ -54,6 +54,8 @@ class Fit(Record, Generic[Context], kind="spline_fit"):
     scale: float = 1.0
     #: The effective number of clusters, if the errors are sandwich estimates.
     clusters: float | None = None
+    #: The part of the scale that is due to dependence within clusters.
+    cluster_effect: float = 1.0
     #: Whether the data chose the interactions.
     is_selected: bool = False
 
@@ -245,6 +247,7 @@ class Likelihood(ABC, Generic[Context]):
             fit,
             scale=found.scale * self.data.weight_unit,
             clusters=float(max(min(count, self.data.size / self._weight_effect), 2)),
+            cluster_effect=found.cluster_effect,
             notes=(f"The errors are sandwich estimates from {count:,} {unit}.",),
         )
 

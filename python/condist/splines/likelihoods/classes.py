@@ -9,11 +9,13 @@ from scipy.special import softmax
 from condist._typing import Floats
 from condist.splines.likelihoods.base import Fit, Likelihood, Strength
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Clusters, Derivatives, Space
+from condist.splines.space.tensor import Clusters, Derivatives, Space, multiply
 from condist.splines.space.variables import Variable, covariates
 from condist.terms import Role, Terms, factor
 
 _CLASS = Role("class")
+_MOST_SPARSE = 30
+_SLAB = 1024
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,11 @@ class Multinomial(Likelihood[None]):
 
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
             local = space.to_local(coefficients)
-            return space.from_local(design.softmax(local, labels, data.weights, full))
+            is_dense = full and len(self.names) > _MOST_SPARSE
+            at = space.from_local(
+                design.softmax(local, labels, data.weights, full and not is_dense)
+            )
+            return at._replace(information=self._information(space, local)) if is_dense else at
 
         def scores(coefficients: Floats, clusters: Clusters) -> Floats:
             sums = design.softmax(space.to_local(coefficients), labels, data.weights, clusters)
@@ -54,6 +60,28 @@ class Multinomial(Likelihood[None]):
         fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
         return replace(fit, log_likelihood=data.weight_unit * fit.log_likelihood)
 
-    def residuals(self, fit: Fit[None]) -> Floats:
+    def _information(self, space: Space, local: Floats) -> Floats:
+        """By matrix products, which beat sums over all pairs of very many classes."""
+        data, contrasts = self.data, space.axis.spectral[:, 1:]
+        count, width = contrasts.shape[1], space.dimension // len(contrasts)
+        basis = space.covariate_basis
+        products, moments = np.zeros((width * count,) * 2), np.zeros((width * width, count + 1))
+        for rows in np.array_split(np.arange(len(data)), 1 + len(data) // _SLAB):
+            design = space.design(space.columns(data.matrix[rows]), len(rows), self.runner.threads)
+            chances = softmax(multiply(design, local), axis=1)
+            values = multiply(design, basis) * np.sqrt(data.row_weights[rows, None])
+            means = (values[:, :, None] * (chances @ contrasts)[:, None]).reshape(len(rows), -1)
+            products -= means.T @ means
+            moments += (values[:, :, None] * values[:, None]).reshape(len(rows), -1).T @ chances
+        grid = np.zeros((width, count + 1, width, count + 1))
+        grid[:, 1:, :, 1:] = products.reshape(width, count, width, count)
+        for (a, b), sums in zip(np.ndindex(width, width), moments, strict=True):
+            grid[a, 1:, b, 1:] += (contrasts.T * sums) @ contrasts
+        return space.from_grid(grid)
+
+    def residuals(self, fit: Fit[None]) -> Floats | None:
+        if len(self.names) > _MOST_SPARSE:
+            # Each function more would take a coefficient for every class.
+            return None
         eta = fit.function.along_axis(self.data.matrix, self.runner.threads)
         return np.equal.outer(np.arange(len(self.names)), self.data.target) - softmax(eta.T, axis=0)

@@ -50,6 +50,12 @@ class Cox(SurvivalLikelihood[Baseline]):
             eta = multiply(design, space.to_local(coefficients))[:, 0]
             # Beyond this range the information would overflow, although the value does not.
             sweep = sets.sweep(eta if np.ptp(eta) < 1.8 * LARGEST_LOG else eta * np.nan)
+            if full and len(eta) < space.dimension:
+                # So few rows make a smaller table than the sums of local functions would be.
+                values = multiply(design, space.covariate_basis)
+                means = sets.steps(eta, values)[2] * np.sqrt(sets.step_weights)[:, None]
+                matrix = (values.T * sweep.expected) @ values - means.T @ means
+                return Derivatives(sweep.value, (sets.events - sweep.expected) @ values, matrix)
             _, gradient, information = design.sums(
                 sets.events - sweep.expected, sweep.expected if full else None
             )
@@ -59,7 +65,7 @@ class Cox(SurvivalLikelihood[Baseline]):
 
         def scores(coefficients: Floats, clusters: Clusters) -> Floats:
             eta = multiply(design, space.to_local(coefficients))[:, 0]
-            basis = space.to_local(np.eye(space.dimension))[:, :, 0].T
+            basis = space.covariate_basis
             labels, sums = clusters[0][sets.rows].astype(np.intp), []
             for part in np.array_split(
                 basis, min(1 + basis.shape[1] * len(eta) // _SLAB, space.dimension), axis=1

@@ -69,7 +69,7 @@ class RiskSets:
         taken = np.arange(steps.sum()) - self._first_steps[self._step_times]
         # A step that stands for several copies takes their mean share.
         self._gone = (taken + 0.5) / steps[self._step_times] - 0.5 / copies[self._step_times]
-        self._step_weights = (deaths / steps)[self._step_times]
+        self.step_weights = (deaths / steps)[self._step_times]
 
     @np.errstate(over="ignore", invalid="ignore")
     def sweep(self, eta: Floats) -> Sweep:
@@ -82,8 +82,8 @@ class RiskSets:
         sums = np.maximum(np.cumsum(risks)[self._last], tied)
         if self._has_ties:
             sums = sums[self._step_times] - self._gone * tied[self._step_times]
-        value = self.events @ (eta - level) - self._step_weights @ np.log(sums)
-        hazards = self._step_weights / sums
+        value = self.events @ (eta - level) - self.step_weights @ np.log(sums)
+        hazards = self.step_weights / sums
         squares, at_last = hazards / sums, np.zeros(len(eta))
         never = np.zeros(len(eta), dtype=bool)
         if not self._has_ties:
@@ -116,7 +116,7 @@ class RiskSets:
         gone, groups = self._gone[:, None], self._groups
         by_time = partial(np.add.reduceat, indices=self._first_steps, axis=0)
         at_events = (
-            by_time(means * self._step_weights[:, None]) / self._by_time(self.events)[:, None]
+            by_time(means * self.step_weights[:, None]) / self._by_time(self.events)[:, None]
         )
 
         def expected(rates: Floats) -> Floats:
@@ -135,7 +135,7 @@ class RiskSets:
         sums = np.cumsum(weighted, axis=0)[self._last]
         sums[:, 0] = np.maximum(sums[:, 0], tied[:, 0])
         sums = sums[self._step_times] - self._gone[:, None] * tied[self._step_times]
-        return risks, self._step_weights / sums[:, 0], sums[:, 1:] / sums[:, :1]
+        return risks, self.step_weights / sums[:, 0], sums[:, 1:] / sums[:, :1]
 
     def _by_time(self, values: Floats | NDArray[np.bool_]) -> Floats:
         return np.asarray(np.bincount(self._groups, values), np.float64)

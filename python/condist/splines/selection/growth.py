@@ -68,10 +68,14 @@ def _finer(
         curves = [j for j in term if layout.specs[j].is_automatic]
         if curves and own.stop > own.start and fit.freedom[own].mean() > _STRAINED ** len(term):
             strained.update(curves)
+    # A season that the knots miss looks like dependence over time, and must not hide behind it.
+    effect = fit.cluster_effect if data.time is None or data.groups is not None else 1
     for k, (j, spec) in enumerate(zip(layout.positions, layout.specs, strict=True)):
         variable, margin = likelihood.variables[j], space.margins[k]
         if spec.is_automatic and variable.sample.count_distinct(margin.rank + 1) > margin.rank:
-            times = max(missing_detail(margin, variable, residuals, data), 1 + (k in strained))
+            times = max(
+                missing_detail(margin, variable, residuals, data, effect), 1 + (k in strained)
+            )
             if times > 1:
                 # The knots of a surface multiply those of its other variable.
                 detail[j] = detail.get(j, 1) * (2 if layout.orders[k] > 1 else times)
@@ -88,6 +92,7 @@ def _interacting(
         return None
     margins = fit.function.space.margins[: len(effects)]
     pairs = [
-        effects[a] * effects[b] for a, b in suggested_pairs(margins, likelihood.data, residuals)
+        effects[a] * effects[b]
+        for a, b in suggested_pairs(margins, likelihood.data, residuals, fit.cluster_effect)
     ]
     return replace(candidate, terms=added([candidate.terms, *pairs])) if pairs else None

@@ -27,13 +27,16 @@ _SLAB = 1 << 15
 _FINE, _COARSE = 16, 4
 
 
-def missing_detail(margin: Margin, column: Variable, residuals: Floats, data: Dataset) -> int:
+def missing_detail(
+    margin: Margin, column: Variable, residuals: Floats, data: Dataset, cluster_effect: float
+) -> int:
     """How many times more knots the residuals, of shape (predictors, rows), ask for."""
     count = _FINE * (len(margin.breaks) - 1)
     edges = column.sample.at_ranks(np.linspace(0, column.sample.size, count + 1)[1:-1])
     bins = _core.count_up_to(edges, np.ascontiguousarray(column.values), 1).astype(np.intp)
     sums = [
-        [np.bincount(bins, part, count) for part in parts] for parts in _moments(data, residuals)
+        [np.bincount(bins, part, count) for part in parts]
+        for parts in _moments(data, residuals, cluster_effect)
     ]
     strengths = {1: -np.inf}
     for factor in _COARSE, _FINE:
@@ -46,11 +49,11 @@ def missing_detail(margin: Margin, column: Variable, residuals: Floats, data: Da
 
 
 def suggested_pairs(
-    margins: Sequence[Margin], data: Dataset, residuals: Floats
+    margins: Sequence[Margin], data: Dataset, residuals: Floats, cluster_effect: float
 ) -> list[tuple[int, int]]:
     """The pairs of columns with the strongest tests, if these are significant."""
     scores = variances = np.zeros(1)
-    first, second = _moments(data, residuals)
+    first, second = _moments(data, residuals, cluster_effect)
     for start in range(0, len(data), _SLAB):
         rows = slice(start, start + _SLAB)
         columns = [data.matrix[rows, margin.column] for margin in margins]
@@ -99,10 +102,10 @@ def _log_chance(statistic: Any, freedom: Any) -> Floats:
     return np.where(chance > 0, np.log(chance + 1e-300), -statistic)
 
 
-def _moments(data: Dataset, residuals: Floats) -> tuple[Floats, Floats]:
+def _moments(data: Dataset, residuals: Floats, cluster_effect: float) -> tuple[Floats, Floats]:
     """Each row's share of a score, and of its variance."""
     scores = residuals if data.weights is None else data.weights * residuals
-    return scores, scores * (residuals if data.is_frequency else scores)
+    return scores, cluster_effect * scores * (residuals if data.is_frequency else scores)
 
 
 def _smoothest(margin: Margin, values: Floats) -> Floats:

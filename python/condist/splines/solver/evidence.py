@@ -52,7 +52,11 @@ def maximise_robustly(
     information = used * found.information
     covariance = bread @ (meat - scale * information) @ bread + scale * bread
     return found._replace(
-        covariance=covariance, value=used * found.value, information=information, scale=scale
+        covariance=covariance,
+        value=used * found.value,
+        information=information,
+        scale=scale,
+        cluster_effect=scale / (least or scale),
     )
 
 

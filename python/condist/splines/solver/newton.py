@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from condist._typing import Floats
+from condist.splines.solver import dense
 from condist.splines.solver.ascent import Ascent, Evaluate, Reached, is_finite
 from condist.splines.solver.doubt import smoothing_error
 from condist.splines.solver.penalty import Penalty
@@ -67,6 +68,8 @@ class Solution(NamedTuple):
     log_strengths: Floats | None = None
     #: The number by which the log-likelihood was divided, to weigh it against the penalty.
     scale: float = 1.0
+    #: How many times larger that is than if the rows of a cluster were independent.
+    cluster_effect: float = 1.0
     #: What the doubt about the smoothing parameters adds to the covariance.
     smoothing_error: Floats | float = 0.0
 
@@ -129,7 +132,7 @@ def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivative
     coefficients, unit = objective.start, np.sqrt(at.information.diagonal().max())
     ascent = Ascent(objective.evaluate, objective.size, np.zeros(len(coefficients)))
     for _ in range(_MAX_ITERATIONS):
-        values, vectors = np.linalg.eigh(basis.T @ at.information @ basis)
+        values, vectors = dense.eigh(basis.T @ at.information @ basis)
         if values.min(initial=1) < _COLLAPSE:
             break
         root = basis @ vectors / np.sqrt(values)
@@ -153,7 +156,7 @@ def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivative
 
 def _identified_basis(information: Floats, roughness: Floats) -> Floats:
     """Directions of unit information. Of all that the data cannot tell apart, the smoothest."""
-    values, vectors = np.linalg.eigh(information)
+    values, vectors = dense.eigh(information)
     is_seen = values > _RANK_TOLERANCE * values[-1]
     basis, unseen = vectors[:, is_seen] / np.sqrt(values[is_seen]), vectors[:, ~is_seen]
     if unseen.size:

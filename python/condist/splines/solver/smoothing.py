@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 from scipy.special import betaln, digamma, expit
 
 from condist._typing import Floats
+from condist.splines.solver import dense
 from condist.splines.solver.penalty import FREE, SLOPES, Penalty
 from condist.splines.space.tensor import Derivatives
 
@@ -47,10 +48,7 @@ class Step(NamedTuple):
         return lapack.dpotrs(self.factor, slope, lower=True)[0]
 
     def covariance(self) -> Floats:
-        lower = lapack.dpotri(self.factor, lower=True)[0]
-        full = lower + lower.T
-        np.fill_diagonal(full, lower.diagonal())
-        return full
+        return dense.inverse(self.factor)
 
 
 def newton_step(at: Derivatives, coefficients: Floats, diagonal: Floats) -> Step:
@@ -60,8 +58,7 @@ def newton_step(at: Derivatives, coefficients: Floats, diagonal: Floats) -> Step
     while True:
         matrix = at.information.copy()
         matrix.flat[:: len(matrix) + 1] += diagonal + jitter
-        factor, failure = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-        if not failure:
+        if (factor := dense.cholesky(matrix)) is not None:
             break
         jitter *= 100
     slope = at.gradient - diagonal * coefficients

@@ -59,10 +59,11 @@ class FittedFunction(Record, kind="function"):
 
     def less_mean(self, means: Floats) -> Self:
         """The function less its mean, under a measure that gives the basis functions ``means``."""
-        centring = np.eye(len(self.coefficients))
-        centring[0] -= means
-        covariance = centring @ self.covariance @ centring.T
-        return replace(self, coefficients=centring @ self.coefficients, covariance=covariance)
+        coefficients, covariance = self.coefficients.copy(), self.covariance.copy()
+        coefficients[0] -= means @ coefficients
+        covariance[0] -= means @ covariance
+        covariance[:, 0] -= covariance @ means
+        return replace(self, coefficients=coefficients, covariance=covariance)
 
     def root_mean_squares(self) -> tuple[float, float]:
         """The size of the function over the training rows, and of its standard error."""

@@ -148,6 +148,17 @@ class Space(Record, kind="space"):
         information = self._contract_axis(self._transformed(by_axis))
         return Derivatives(value, self.from_local_sums(gradient), information)
 
+    @cached_property
+    def covariate_basis(self) -> Floats:
+        """The spectral functions of the covariates, as columns of local coefficients."""
+        transform = self._transform
+        return transform if isinstance(transform, np.ndarray) else transform.toarray(order="C")
+
+    def from_grid(self, grid: Floats) -> Floats:
+        """From shape (covariates, axis, covariates, axis), all spectral, to our coefficients."""
+        places = self._places[0] * grid.shape[1] + self._places[1]
+        return grid.reshape(len(grid) * grid.shape[1], -1)[np.ix_(places, places)]
+
     def across_axis(self, gram: Floats) -> Floats:
         """The inner product that pairs a `design`'s Gram matrix with equal mass along the axis."""
         rows, columns = self._places
