@@ -12,8 +12,17 @@ from condist.distributions.log_spline import SplineDensityDistributions
 from condist.splines.estimators.base import CentralIntervals, CovariateModel
 from condist.splines.likelihoods.base import Fit
 from condist.splines.likelihoods.conditional_density import ConditionalDensity
+from condist.splines.likelihoods.families import Gaussian
+from condist.splines.likelihoods.regression import Regression
+from condist.splines.likelihoods.ridge import Ridge, normal_scores
 from condist.splines.likelihoods.support import Extent, densities
-from condist.terms import RESPONSE, spline
+from condist.splines.selection.candidate import Candidate
+from condist.splines.space.filling import Resolution
+from condist.terms import RESPONSE, Terms, added, spline
+
+#: Covariates all but determine a response if they leave this share of its variance.
+_UNEXPLAINED = 0.1
+_MOST_LEVELS = 200
 
 
 class SplineConditionalDensity(
@@ -66,7 +75,8 @@ class SplineConditionalDensity(
             data, plain = self._dataset(X, y, sample_weight, groups=groups), spline(RESPONSE)
             spec = (self.terms or plain).spec_of(RESPONSE) or plain.specs[0]
             likelihood = ConditionalDensity(data, runner, spec, data.target)
-            return self._adopt((self._tamed if spec in plain.specs else self._select)(likelihood))
+            fit = (self._tamed if spec in plain.specs else self._select)(likelihood)
+            return self._adopt(self._confined(fit, likelihood) if spec.is_automatic else fit)
 
     def predict_distribution(self, X: Table) -> SplineDensityDistributions:
         """The conditional distribution for each row of X."""
@@ -99,6 +109,25 @@ class SplineConditionalDensity(
         note = f"The {is_wild.sum():.0f} responses far from all others are left to the tails."
         return replace(fit, notes=(*fit.notes, note)) if is_wild.any() else fit
 
+    def _confined(self, fit: Fit[Extent], likelihood: ConditionalDensity) -> Fit[Extent]:
+        """The fit with a `Ridge`, if the covariates all but determine the response."""
+        data, sample = likelihood.data, likelihood.variables[-1].sample
+        scores = normal_scores(data.target, sample)
+        specs = fit.terms.specs if fit.terms else []
+        effects = added(Terms(((s,),)) for s in specs if s.variable != RESPONSE)
+        regression = Regression(replace(data, target=scores), likelihood.runner, Gaussian())
+        centre = Candidate(effects, Resolution({}, most_levels=_MOST_LEVELS)).fit(regression, None)
+        if centre.context.dispersion > _UNEXPLAINED * data.mean((scores - data.mean(scores)) ** 2):
+            return fit
+        residuals = scores - centre.function.along_axis(data.matrix, self._threads)[:, 0]
+        ridge = Ridge.of(centre.function, residuals, fit.function.space.axis, sample)
+        note = "The covariates all but determine y, so forecasts have no mode far from it."
+        fit = replace(fit, context=replace(fit.context, ridge=ridge), notes=(*fit.notes, note))
+        logs = self._forecast(fit, data.matrix).logpdf(data.target)
+        return replace(fit, log_likelihood=data.weight_unit * data.total(logs))
+
     def _forecast(self, fit: Fit[Extent], matrix: Floats) -> SplineDensityDistributions:
         theta = fit.function.along_axis(matrix, self._threads)
+        if fit.context.ridge is not None:
+            theta = fit.context.ridge.confine(theta, matrix, self._threads)
         return densities(fit.function.space.axis, theta, fit.context.spans[0], self.n_jobs)

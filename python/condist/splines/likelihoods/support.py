@@ -8,6 +8,7 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.distributions.log_spline import SplineDensityDistributions, Tail
+from condist.splines.likelihoods.ridge import Ridge
 from condist.splines.space.knots import OrderStatistics
 from condist.splines.space.margin import Margin
 from condist.splines.space.variables import Variable
@@ -27,6 +28,7 @@ class Extent(Record, kind="density_extent"):
     floor: float = -np.inf
     #: Values from 0 up to this stand for exact zeros.
     pile: float | None = None
+    ridge: Ridge | None = None
 
 
 def span_of(support: Span, margin: Margin, sample: OrderStatistics) -> Span:

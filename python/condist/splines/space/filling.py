@@ -132,6 +132,15 @@ def margin_of(
         tail_degree=int(spec.extrapolation == "linear"),
         counts_widths=not column.marks_peaks,
     )
+    is_response = spec.is_automatic and column.use == "density" and column.position is None
+    if is_response and (bend := warp_of(sample)):
+        # The same coefficients on warped knots give nearly the same function of the warped value.
+        # So a skewed response is shrunk toward a law that is normal on that scale.
+        bent = warped(breaks, bend)
+        if (np.diff(bent) > 0).all():
+            table = bases.b_splines(bent, degree)
+            other = Margin.from_pieces(label, None, "spline", bent, table, free_degree=free_degree)
+            return replace(margin, spectral=other.spectral, roughness=other.roughness)
     return margin if warp is None else replace(margin, warp=warp)
 
 
