@@ -34,6 +34,7 @@ __all__ = [
     "spline",
 ]
 
+DIRECTIONS = {None: 0, "increasing": 1, "decreasing": -1}
 MAX_DEGREE = 25
 MAX_HARMONICS = 200
 _MAX_PRODUCTS = 100_000
@@ -71,6 +72,8 @@ class MarginSpec(Record, kind="margin_spec"):
     extrapolation: str = "constant"
     period: float | None = None
     harmonics: int = 3
+    monotone: str | None = None
+    slope: Name | None = None
 
     @property
     def support(self) -> tuple[float, float]:
@@ -179,6 +182,8 @@ def spline(
     knots: ArrayLike | None = None,
     boundary: Boundary = None,
     extrapolation: str = "constant",
+    *,
+    monotone: str | None = None,
 ) -> Terms:
     """Piecewise polynomials with ``degree - 1`` continuous derivatives.
 
@@ -195,13 +200,17 @@ def spline(
         this is the support, and an end that is None is unbounded.
     extrapolation : {"constant", "linear"}, default="constant"
         How a covariate's spline continues beyond its boundary.
+    monotone : {"increasing", "decreasing"}, optional
+        Holds a main effect to this direction, exactly and everywhere.
     """
     title = f"spline({variable!r})"
     check_choice(extrapolation, f"The extrapolation of {title}", ("constant", "linear"))
+    if monotone is not None:
+        check_choice(monotone, f"monotone in {title}", ("increasing", "decreasing"))
     degree = _count(degree, f"The degree of {title}", 0, MAX_DEGREE)
     ends = _boundary(boundary, title)
     chosen = None if knots is None else _knots(knots, ends, title)
-    return _single("spline", variable, degree, chosen, ends, extrapolation)
+    return _single("spline", variable, degree, chosen, ends, extrapolation, monotone=monotone)
 
 
 def linear(variable: Name, boundary: Boundary = None) -> Terms:
@@ -237,12 +246,15 @@ def factor(variable: Name) -> Terms:
     return _single("factor", variable)
 
 
-def random(variable: Name) -> Terms:
+def random(variable: Name, slope: Name | None = None) -> Terms:
     """A random intercept: each level's effect is normal, with a variance that is estimated.
 
-    It suits many or thinly filled levels. A new level gets the population's prediction.
+    It suits many or thinly filled levels. A new level gets the population's prediction. With a
+    ``slope``, each level also has its own slope in that column, correlated with its intercept.
     """
-    return _single("random", variable)
+    return _single(
+        "random", variable, slope=None if slope is None else linear(slope).specs[0].variable
+    )
 
 
 def _single(kind: str, variable: Name, *options: Any, **named: Any) -> Terms:

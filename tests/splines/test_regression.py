@@ -242,7 +242,7 @@ def test_a_saturated_space_of_many_variables_is_refused_before_its_terms_are_lis
         ({"family": "poisson"}, -1, "holds -1, but the poisson family needs it non-negative"),
         ({"family": "gamma"}, 0, "holds 0, but the gamma family needs it positive"),
         ({"family": "inverse_gaussian"}, -2, "needs it positive"),
-        ({"family": "tweedie"}, 1, "family"),
+        ({"family": "cauchy"}, 1, "family"),
         ({"penalty": -1}, 1, "penalty must be"),
     ],
 )

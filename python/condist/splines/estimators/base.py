@@ -2,9 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from inspect import cleandoc, signature
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -18,49 +17,21 @@ from condist._summary import Summary
 from condist._threads import thread_count
 from condist._typing import Floats, Table
 from condist.data import Dataset, as_floats, check_share
-from condist.distributions import Distributions
-from condist.splines.likelihoods.base import (
-    Context,
-    Fit,
-    Likelihood,
-    Runner,
-    Strength,
-    estimated_terms,
+from condist.splines.estimators.docstrings import filled
+from condist.splines.estimators.reports import (
+    coefficient_table,
+    random_notes,
+    random_variances,
+    term_table,
 )
+from condist.splines.likelihoods.base import Likelihood, Runner, Strength
+from condist.splines.likelihoods.fit import Context, Fit, estimated_terms
 from condist.splines.selection.search import select
 from condist.splines.space.function import Estimate, FittedFunction
 from condist.splines.space.layout import check_unambiguous, position_of
 from condist.splines.space.tensor import Term
 from condist.storage.migrations import State
-from condist.terms import Role, Terms
-
-_PARAMETERS = {
-    "terms": """Terms, optional
-    The space, written with `condist.terms`. The default is described above.""",
-    "penalty": """\"auto" or float, default="auto"
-    "auto" chooses a roughness penalty for each term by marginal likelihood. 0 is plain maximum
-    likelihood, and raises `NoMaximumError` if there is no maximum. A positive number is one
-    strength for all terms.""",
-    "n_jobs": """int, optional
-    The number of threads, by default all usable cores. It does not change the result.""",
-    "verbose": """bool, default=False
-    Whether to show a progress bar.""",
-    "missing": """{"indicate", "error"}, default="indicate"
-    Whether a missing covariate is information, or is refused, as a new category then is too.""",
-    "weight_type": """{"relative", "frequency"}, default="relative"
-    Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.""",
-    "time": """\"auto", column or None, default="auto"
-    The column that orders the rows, so that smoothing and errors allow for dependence between
-    neighbours. "auto" is the first complete column of dates, if there is one.""",
-}
-_FITTED_DOC = """terms_ : Terms
-        The terms that were fitted.
-    knots_ : dict
-        The interior knots of each spline, by its variable's name.
-    log_likelihood_ : float
-        The weighted sum over the data, without the penalty.
-    edf_ : float
-        The effective degrees of freedom. With ``penalty=0`` it is the rank of the space."""
+from condist.terms import Role, Terms, added, linear
 
 
 class SplineModel(Estimator[Fit[Context]], ABC):
@@ -85,12 +56,11 @@ class SplineModel(Estimator[Fit[Context]], ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__doc__:
-            taken = signature(cls.__init__).parameters
-            shared = "\n".join(f"{k} : {text}" for k, text in _PARAMETERS.items() if k in taken)
-            text = cleandoc(cls.__doc__).replace("{parameters}", shared)
-            cls.__doc__ = text.replace("{attributes}", cleandoc(_FITTED_DOC))
+            cls.__doc__ = filled(cls)
 
-    def predict_eta(self, X: Table, at: ArrayLike | None = None) -> Estimate:
+    def predict_eta(
+        self, X: Table, at: ArrayLike | None = None, *, relative_to: Table | None = None
+    ) -> Estimate:
         """The fitted function on the link scale, with standard errors.
 
         Parameters
@@ -98,6 +68,8 @@ class SplineModel(Estimator[Fit[Context]], ABC):
         X : table of n rows
         at : float or array of shape (n,), optional
             The time or the response, for a model whose function has one.
+        relative_to : table of one row, optional
+            Gives the contrast with this row, such as a log odds ratio or a log hazard ratio.
 
         Returns
         -------
@@ -105,8 +77,16 @@ class SplineModel(Estimator[Fit[Context]], ABC):
             The arrays ``value`` and ``standard_error``. A penalised fit's errors are Bayesian, so
             they allow for the bias of smoothing.
         """
-        columns, rows = self._points(X, at)
-        return self._estimate(self._function, columns, rows)
+        function = self._function
+        reference = None if relative_to is None else self._read_table(relative_to)
+        if reference is not None and len(reference) != 1:
+            raise ValueError(f"relative_to must be one row, but has {len(reference)}.")
+        columns, rows = self._points(matrix := self._read_table(X), at)
+        if self._model.effect is not None:
+            return self._model.effect.estimate(function, matrix, reference)
+        if reference is not None:
+            function = self._relative(function.space.columns(reference))
+        return self._estimate(function, columns, rows)
 
     def components(self, X: Table, at: ArrayLike | None = None) -> dict[str, Estimate]:
         """The empirical ANOVA decomposition at some points, given as for `predict_eta`.
@@ -119,29 +99,50 @@ class SplineModel(Estimator[Fit[Context]], ABC):
         dict
             An `Estimate` for "constant" and for each term, such as "age" and "age:stage".
         """
-        columns, rows = self._points(X, at)
-        return {
+        columns, rows = self._points(matrix := self._read_table(X), at)
+        parts = {
             label: self._estimate(self._component(term), [columns[j] for j in term], rows)
             for label, term in self._labelled_terms().items()
         }
+        if (effect := self._model.effect) is not None:
+            label = self._model.schema.labels[effect.grouping.column]
+            parts[label] = effect.estimate(self._function, matrix, alone=True)
+        return parts
 
     def summary(self) -> Summary:
-        """A table of the terms, with the size of each component over the training rows."""
-        terms, slices = self._labelled_terms(), self._function.space.slices
-        sizes = [self._component(term).root_mean_squares() for term in terms.values()]
-        columns: dict[str, Sequence[Any]] = {
-            "term": list(terms),
-            "parameters": [slices[term].stop - slices[term].start for term in terms.values()],
-            "edf": [
-                round(self._model.freedom[slices[term]].sum(), 2) + 0.0 for term in terms.values()
-            ],
-            "rms effect": [effect for effect, _ in sizes],
-            "rms error": [error for _, error in sizes],
-        }
-        value, edf = self._model.log_likelihood, self._model.edf
-        fit = f"Log-likelihood {value:.6g} on {edf:.4g} degrees of freedom."
-        title = f"{type(self).__name__}: the {self._eta_name}"
-        return Summary(title, columns, [*self._slope_notes(), *self._model.notes, fit])
+        """A table of the terms, with the size of each over the training rows and a test of it.
+
+        A p-value is marked as "selected" if the data chose the term, which makes it too small.
+        """
+        fit = self._model
+        columns = term_table(fit, self._labelled_terms(), self._error_freedom)
+        notes = [*random_notes(fit), *self._slope_notes(), *fit.notes, *self._fit_notes()]
+        return Summary(f"{type(self).__name__}: the {self._eta_name}", columns, notes)
+
+    def coef_table(
+        self,
+        exponentiate: bool = False,
+        *,
+        reference: Mapping[Any, Any] | None = None,
+        confidence: float = 0.95,
+    ) -> Summary:
+        """The linear terms and factor levels in the units of X, with errors, tests and intervals.
+
+        In a product, a coefficient holds where the other lines are 0 and the other factors at
+        their reference levels, as in R. Smooth and random terms count at their means.
+
+        Parameters
+        ----------
+        exponentiate : bool, default=False
+            Whether to give odds, rate or hazard ratios.
+        reference : dict, optional
+            For some factors the level to compare with, which is by default the first.
+        confidence : float, default=0.95
+        """
+        check_share(confidence, "confidence")
+        return coefficient_table(
+            self._model, self._error_freedom, reference or {}, confidence, exponentiate
+        )
 
     # Fitting
 
@@ -179,11 +180,12 @@ class SplineModel(Estimator[Fit[Context]], ABC):
     def _used_columns(self, labels: list[str]) -> list[int]:
         assert self.terms is not None
         check_unambiguous(self.terms, labels)
+        slopes = [linear(spec.slope) for spec in self.terms.specs if spec.slope is not None]
         # An indicator needs the column that it marks.
         marks = {f"{label} is missing": j for j, label in enumerate(labels)}
         return [
             marks[spec.variable] if spec.variable in marks else position_of(spec, labels)
-            for spec in self.terms.specs
+            for spec in added([self.terms, *slopes]).specs
             if not isinstance(spec.variable, Role)
         ]
 
@@ -197,6 +199,8 @@ class SplineModel(Estimator[Fit[Context]], ABC):
             "knots_": {margin.label: margin.edges[1:-1] for margin in splines},
             "log_likelihood_": float(model.log_likelihood),
             "edf_": model.edf,
+            "aic_": model.aic,
+            "random_variances_": random_variances(model),
         }
 
     # Evaluating
@@ -210,9 +214,8 @@ class SplineModel(Estimator[Fit[Context]], ABC):
     def _function(self) -> FittedFunction:
         return self._model.function
 
-    def _points(self, X: Table, at: ArrayLike | None) -> tuple[list[Floats], int]:
+    def _points(self, matrix: Floats, at: ArrayLike | None) -> tuple[list[Floats], int]:
         """The values of each margin, and the number of rows."""
-        matrix = self._read_table(X)
         columns, rows = self._function.space.columns(matrix), len(matrix)
         if (at is None) != (self._role is None):
             need = f"needs {self._role}" if self._role else "has no time or response to take"
@@ -227,13 +230,15 @@ class SplineModel(Estimator[Fit[Context]], ABC):
     def _read_table(self, X: Table) -> Floats:
         matrix, schema = super()._read_table(X), self._model.schema
         # The schema knows the categories of text, but not the levels of numbers.
-        new = {}
-        for margin in self._function.space.margins:
-            j, levels = margin.column, margin.levels
+        new, effect = {}, self._model.effect
+        known = [(margin.column, margin.levels) for margin in self._function.space.margins]
+        for j, levels in known + (
+            [(effect.grouping.column, effect.grouping.levels)] if effect else []
+        ):
             if j is None or levels is None or schema.levels[j] is not None:
                 continue
             if (is_new := ~np.isin(matrix[:, j], levels)).any():
-                new[margin.label] = float(matrix[is_new.argmax(), j])
+                new[schema.labels[j]] = float(matrix[is_new.argmax(), j])
         if new and schema.missing == "error":
             label, level = new.popitem()
             raise ValueError(f"The factor {label!r} has the level {level:g}, not seen at fit.")
@@ -243,10 +248,13 @@ class SplineModel(Estimator[Fit[Context]], ABC):
         return matrix
 
     def _along_axis(self, X: Table) -> Floats:
-        return self._function.along_axis(self._read_table(X), self._threads)
+        return self._model.eta(self._read_table(X), self._threads)
 
     def _estimate(self, function: FittedFunction, columns: list[Floats], rows: int) -> Estimate:
         return function.estimate(columns, rows, self._threads)
+
+    def _relative(self, reference: list[Floats]) -> FittedFunction:
+        return self._function.less_section(reference)
 
     def _component(self, term: Term) -> FittedFunction:
         return self._function.components[term]
@@ -264,51 +272,20 @@ class SplineModel(Estimator[Fit[Context]], ABC):
         """The margins of a term that its label shows."""
         return term
 
+    @property
+    def _error_freedom(self) -> float:
+        """The degrees of freedom of the standard errors."""
+        return (self._model.clusters or np.inf) - 1
+
     def _slope_notes(self) -> list[str]:
-        notes = []
-        for label, term in self._labelled_terms().items():
-            if (
-                len(term) == 1
-                and (margin := self._function.space.margins[term[0]]).kind == "linear"
-            ):
-                # A centred line is a multiple of one function, so its error scales with it.
-                values, errors = self._component(term).estimate([margin.breaks], 2, 1)
-                slope, error = np.array([np.diff(values)[0], errors.sum()]) / np.diff(margin.breaks)
-                notes.append(f"Slope of {label}: {slope:.4g}, standard error {error:.4g}.")
-        return notes
+        lines = [margin.label for margin in self._function.space.margins if margin.kind == "linear"]
+        table = (
+            self.coef_table().columns if lines else dict.fromkeys(("column", "coef", "std err"), ())
+        )
+        rows = zip(table["column"], table["coef"], table["std err"], strict=True)
+        return [f"Slope of {k}: {v:.4g}, standard error {e:.4g}." for k, v, e in rows if k in lines]
 
-
-class CovariateModel(SplineModel[Context]):
-    """Base of the spline models of a response, given covariates."""
-
-    # For a subclass that was saved before these were parameters.
-    missing, weight_type = "indicate", "relative"
-    time: str | int | None = "auto"
-
-    def __init__(
-        self,
-        terms: Terms | None = None,
-        penalty: float | str = "auto",
-        n_jobs: int | None = None,
-        *,
-        verbose: bool = False,
-        missing: str = "indicate",
-        weight_type: str = "relative",
-        time: str | int | None = "auto",
-    ) -> None:
-        super().__init__(terms, penalty, n_jobs, verbose=verbose)
-        self.missing = missing
-        self.weight_type = weight_type
-        self.time = time
-
-
-class CentralIntervals:
-    """Mixin for the spline models that predict distributions."""
-
-    @abstractmethod
-    def predict_distribution(self, X: Table) -> Distributions: ...
-
-    def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
-        """The central interval of each predicted distribution, of shape ``(n, 2)``."""
-        check_share(coverage, "coverage")
-        return self.predict_distribution(X).quantiles([(1 - coverage) / 2, (1 + coverage) / 2])
+    def _fit_notes(self) -> list[str]:
+        fit = self._model
+        value = f"Log-likelihood {fit.log_likelihood:.6g} on {fit.edf:.4g} degrees of freedom."
+        return [f"{value} AIC {fit.aic:.6g}."]

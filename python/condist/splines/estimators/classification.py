@@ -10,10 +10,11 @@ from sklearn.base import ClassifierMixin
 
 from condist._typing import Floats, Integers, Table
 from condist.data import MAX_CATEGORIES, cells, check_labels, titled
-from condist.splines.estimators.base import CovariateModel
-from condist.splines.likelihoods.base import Fit
+from condist.data.arguments import as_array
+from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.likelihoods.classes import Multinomial
 from condist.splines.likelihoods.families import Binomial
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Regression
 from condist.splines.space.function import Estimate, FittedFunction
 from condist.splines.space.tensor import Term
@@ -89,14 +90,32 @@ class SplineClassifier(ClassifierMixin, CovariateModel[NDArray[Any]], kind="spli
         eta = self.decision_function(X)
         return self._model.context[(eta > 0).astype(int) if eta.ndim == 1 else eta.argmax(axis=1)]
 
+    def residuals(self, X: Table, y: ArrayLike, kind: str = "deviance") -> Floats:
+        """The "deviance", "pearson" or "response" residuals of the indicators of the classes.
+
+        They have the shape of `decision_function`.
+        """
+        chances, labels = self.predict_proba(X), as_array(y, "y").reshape(-1, 1)
+        is_own = labels == self._model.context
+        if len(labels) != len(chances) or not is_own.any(axis=1).all():
+            raise ValueError(f"y must hold one of the classes for each of {len(chances)} rows.")
+        values = Binomial().residuals(1.0 * is_own, chances, kind)
+        return values if self._function.space.has_axis else values[:, 1]
+
+    def _fit_notes(self) -> list[str]:
+        return [*super()._fit_notes(), f"Deviance {-2 * self._model.log_likelihood:.6g}."]
+
     def _attributes(self, model: Fit[NDArray[Any]]) -> State:
-        return super()._attributes(model) | {"classes_": model.context}
+        return super()._attributes(model) | {
+            "classes_": model.context,
+            "deviance_": -2 * model.log_likelihood,
+        }
 
     def _named(self, term: Term) -> Term:
         return self._function.space.covariates_of(term)
 
-    def _points(self, X: Table, at: ArrayLike | None) -> tuple[list[Floats], int]:
-        columns, rows = super()._points(X, at)
+    def _points(self, matrix: Floats, at: ArrayLike | None) -> tuple[list[Floats], int]:
+        columns, rows = super()._points(matrix, at)
         # A place for the class, which `_estimate` fills.
         return columns + [np.zeros(rows)] * self._function.space.has_axis, rows
 

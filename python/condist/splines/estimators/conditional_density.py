@@ -3,16 +3,19 @@
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 from sklearn.base import RegressorMixin
 
 from condist._typing import Floats, Table
+from condist.data import as_vector
 from condist.data.outliers import inner_range
 from condist.distributions.log_spline import SplineDensityDistributions
-from condist.splines.estimators.base import CentralIntervals, CovariateModel
-from condist.splines.likelihoods.base import Fit
+from condist.splines.estimators.covariates import CentralIntervals, CovariateModel
 from condist.splines.likelihoods.conditional_density import ConditionalDensity
 from condist.splines.likelihoods.families import Gaussian
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Regression
 from condist.splines.likelihoods.ridge import Ridge, normal_scores
 from condist.splines.likelihoods.support import Extent, densities
@@ -93,6 +96,13 @@ class SplineConditionalDensity(
             # An end among the values that stand for zeros must include those zeros.
             ends[ends[:, 0] <= 2 * pile, 0] = 0
         return ends
+
+    def residuals(self, X: Table, y: ArrayLike) -> Floats:
+        """The quantile residuals of Dunn and Smyth (1996): standard normal if the model holds."""
+        forecast = self.predict_distribution(X)
+        observed = as_vector(y, "y", len(forecast))
+        below, above = forecast.cdf(observed), forecast.ccdf(observed)
+        return np.where(below < above, ndtri(below), -ndtri(above))
 
     def _tamed(self, likelihood: ConditionalDensity) -> Fit[Extent]:
         """A spline that reached a wild value could send the most extreme rows' mass out there."""

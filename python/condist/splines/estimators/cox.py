@@ -1,18 +1,22 @@
 """Proportional hazards by partial likelihood: eta is the log hazard ratio."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from condist._summary import Summary
 from condist._typing import Floats, Table
 from condist.data import check_choice
+from condist.data.dataset import position_of
 from condist.distributions.proportional import ProportionalHazardsDistributions
+from condist.distributions.stratified import StratifiedDistributions
 from condist.splines.estimators.survival import SurvivalModel
-from condist.splines.likelihoods.base import Fit
-from condist.splines.likelihoods.cox import LARGEST_LOG, Baseline, Cox
+from condist.splines.likelihoods.cox import LARGEST_LOG, Baseline, Cohort, Cox, stratum_starts
+from condist.splines.likelihoods.cox_checks import proportionality_tests, relative_errors
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.risk_sets import RiskSets
-from condist.splines.space.function import Estimate
 from condist.storage.migrations import State
 from condist.terms import Terms
 
@@ -29,11 +33,14 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
     {parameters}
     ties : {"efron", "breslow"}, default="efron"
         How the partial likelihood treats events at the same time.
+    strata : column, optional
+        Each of its values has a baseline hazard of its own, and it takes no default term.
 
     Attributes
     ----------
     event_times_, baseline_cumulative_hazard_, baseline_survival_ : array
-        The distinct times of events, and the baseline curves there.
+        The distinct times of events, and the baseline curves there. With strata, they follow
+        one another, and ``event_strata_`` names each time's.
     {attributes}
 
     Examples
@@ -47,6 +54,9 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
     """
 
     _eta_name = "log hazard ratio"
+    strata: str | int | None = None
+    # The plain sandwich goes with the normal distribution.
+    _error_freedom = np.inf
 
     def __init__(
         self,
@@ -59,6 +69,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
+        strata: str | int | None = None,
     ) -> None:
         super().__init__(
             terms,
@@ -70,6 +81,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
             time=time,
         )
         self.ties = ties
+        self.strata = strata
 
     def fit(
         self,
@@ -86,45 +98,107 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         check_choice(self.ties, "ties", ("efron", "breslow"))
         with self._running() as runner:
             data, rows = self._read_survival(X, y, sample_weight, groups)
-            return self._adopt(self._select(Cox(data, runner, rows, self.ties)))
-
-    def predict_eta(
-        self, X: Table, at: ArrayLike | None = None, *, relative_to: Table | None = None
-    ) -> Estimate:
-        """The log hazard ratio with standard errors, against the baseline or one given row."""
-        columns, rows = self._points(X, at)
-        function = self._function
-        if relative_to is not None:
-            reference, count = self._points(relative_to, None)
-            if count != 1:
-                raise ValueError(f"relative_to must be a table of one row, but has {count}.")
-            sums = function.space.design(reference, 1, 1).sums(np.ones(1), None)[1]
-            function = function.less_mean(function.space.from_local_sums(sums))
-        return self._estimate(function, columns, rows)
+            strata = self._strata_column(data.schema.labels[: data.schema.width])
+            if strata is not None and data.schema.kinds[strata] == "unused":
+                raise ValueError(f"The strata {self.strata!r} are missing, or differ in every row.")
+            if strata in data.schema.gaps:
+                raise ValueError(
+                    f"The strata {self.strata!r} are numbers with gaps. Make them text."
+                )
+            return self._adopt(self._select(Cox(data, runner, rows, self.ties, strata)))
 
     def predict_hazard_ratio(self, X: Table) -> Floats:
         """Each row's hazard relative to the baseline: the exponential of eta."""
-        return np.exp(np.clip(self._along_axis(X)[:, 0], -LARGEST_LOG, LARGEST_LOG))
+        return self._risks(self._read_table(X))
 
-    def predict_distribution(self, X: Table) -> ProportionalHazardsDistributions:
+    def predict_distribution(
+        self, X: Table
+    ) -> ProportionalHazardsDistributions | StratifiedDistributions:
         """The time to the first event for each row of X, with its covariates held fixed."""
-        risks, baseline = self.predict_hazard_ratio(X), self._model.context
-        return ProportionalHazardsDistributions(
-            baseline.origin, baseline.times, np.append(0, baseline.cumulative_hazard), risks
-        )
+        return self._forecast(self._read_table(X))
+
+    def test_proportional_hazards(self) -> Summary:
+        """Test whether each term's effect changes over time, as R's ``cox.zph`` does.
+
+        It is the score test of Grambsch and Therneau (1994) on the Kaplan-Meier scale of time. A
+        penalised term is tested through its fitted effect. The last row is for all terms.
+        """
+        terms = self._labelled_terms()
+        tests = proportionality_tests(self._model, self._cohort, list(terms.values()))
+        columns = dict(zip(("chi-square", "df", "p"), zip(*tests, strict=True), strict=True))
+        return Summary("Test of proportional hazards", {"term": [*terms, "GLOBAL"]} | columns)
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Breslow's log partial likelihood per row, above that of no effects. Higher is better."""
-        eta = self._along_axis(X)[:, 0]
+        eta = self._function.along_axis(matrix := self._read_table(X), self._threads)[:, 0]
         rows, shares = self._read_scored(y, sample_weight, len(eta))
         if not shares @ rows.event:
             return 0.0
-        sets = RiskSets(rows, shares, "breslow")
+        sets = RiskSets(rows, shares, "breslow", strata=self._strata(matrix))
         return float(sets.sweep(eta[sets.rows]).value - sets.sweep(np.zeros(len(sets.rows))).value)
 
+    @property
+    def _cohort(self) -> Cohort:
+        if (cohort := self._model.context.cohort) is None:
+            raise ValueError("This model was saved without its training rows. Fit it again.")
+        return cohort
+
+    def _strata_column(self, labels: list[str]) -> int | None:
+        return None if self.strata is None else position_of(self.strata, labels, "strata")
+
+    def _used_columns(self, labels: list[str]) -> list[int]:
+        strata = self._strata_column(labels)
+        return super()._used_columns(labels) + ([] if strata is None else [strata])
+
+    def _strata(self, matrix: Floats) -> Floats | None:
+        return None if self._model.context.strata is None else matrix[:, self._cohort.strata]
+
+    def _risks(self, matrix: Floats) -> Floats:
+        eta = self._function.along_axis(matrix, self._threads)[:, 0]
+        return np.exp(np.clip(eta, -LARGEST_LOG, LARGEST_LOG))
+
+    def _forecast(
+        self, matrix: Floats
+    ) -> ProportionalHazardsDistributions | StratifiedDistributions:
+        risks, baseline = self._risks(matrix), self._model.context
+        starts = stratum_starts(baseline.strata)
+        parts = (np.split(a, starts) for a in (baseline.times, baseline.cumulative_hazard))
+        curves = [
+            ProportionalHazardsDistributions(
+                baseline.origin, times, np.append(0, hazard), risks[:0]
+            )
+            for times, hazard in zip(*parts, strict=True)
+        ]
+        if baseline.strata is None:
+            return replace(curves[0], risks=risks)
+        cohort, known = self._cohort, np.unique(baseline.strata)
+        own = matrix[:, cohort.strata]
+        if (is_new := ~np.isin(own, cohort.matrix[:, cohort.strata])).any():
+            raise ValueError(
+                f"Row {is_new.argmax()} of X is in a stratum that the fit did not see."
+            )
+        # A stratum without events has a curve that stays at 1.
+        curves.append(
+            replace(curves[0], times=cohort.stop.max(keepdims=True), baseline=np.zeros(2))
+        )
+        places = np.where(np.isin(own, known), known.searchsorted(own), len(known))
+        return StratifiedDistributions(tuple(curves), places, risks)
+
+    def _cumulative_errors(self, matrix: Floats, times: Floats) -> tuple[Floats, Floats]:
+        cumulative = self._forecast(matrix).cumulative_hazard(times[:, None]).T
+        return cumulative, cumulative * relative_errors(self._function, self._cohort, matrix, times)
+
     def _attributes(self, model: Fit[Baseline]) -> State:
-        return super()._attributes(model) | {
-            "event_times_": model.context.times.copy(),
-            "baseline_cumulative_hazard_": model.context.cumulative_hazard.copy(),
-            "baseline_survival_": np.exp(-model.context.cumulative_hazard),
-        }
+        found, strata, cohort = {}, model.context.strata, model.context.cohort
+        if strata is not None and cohort is not None:
+            names = model.schema.levels[cohort.strata or 0]
+            found["event_strata_"] = np.take(names, strata.astype(int)) if names else strata.copy()
+        return (
+            super()._attributes(model)
+            | found
+            | {
+                "event_times_": model.context.times.copy(),
+                "baseline_cumulative_hazard_": model.context.cumulative_hazard.copy(),
+                "baseline_survival_": np.exp(-model.context.cumulative_hazard),
+            }
+        )

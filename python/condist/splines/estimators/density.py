@@ -1,5 +1,6 @@
 """Log-spline density estimation: eta is the log density."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from condist.distributions.log_spline import SplineDensityDistributions
 from condist.splines.estimators.base import SplineModel
 from condist.splines.likelihoods.density import Density
 from condist.splines.likelihoods.support import Extent, densities, log_decay
+from condist.splines.space.function import FittedFunction
 from condist.splines.space.layout import position_of
 from condist.terms import RESPONSE, Terms
 
@@ -55,6 +57,11 @@ class SplineDensity(DensityMixin, SplineModel[Extent], kind="spline_density"):
         super().__init__(terms, penalty, n_jobs, verbose=verbose)
         self.weight_type = weight_type
 
+    def _relative(self, reference: list[Floats]) -> FittedFunction:
+        # The last column is the axis of the integral, but no time or response.
+        flat = replace(self._function.space, has_axis=False)
+        return replace(self._function, space=flat).less_section(reference)
+
     def _used_columns(self, labels: list[str]) -> list[int]:
         return [0] if len(labels) == 1 else super()._used_columns(labels)
 
@@ -85,7 +92,7 @@ class SplineDensity(DensityMixin, SplineModel[Extent], kind="spline_density"):
 
     def score_samples(self, X: Table) -> Floats:
         """The log density at each row."""
-        (columns, rows), extent = self._points(X, None), self._model.context
+        (columns, rows), extent = self._points(self._read_table(X), None), self._model.context
         tails = map(log_decay, self._function.space.margins, extent.spans, columns)
         eta = self._function.values(columns, rows, self._threads)
         # In an empty corner the spline may dive without end, and no data say how far.

@@ -90,3 +90,16 @@ class SplineHazard(SurvivalModel[FollowUp], kind="spline_hazard"):
         forecast = self.predict_distribution(X)
         rows, shares = self._read_scored(y, sample_weight, len(forecast))
         return float(shares @ log_likelihoods(forecast, rows))
+
+    def _cumulative_errors(self, matrix: Floats, times: Floats) -> tuple[Floats, Floats]:
+        function, forecast = self._function, lifetimes(self._model, matrix, self.n_jobs)
+        space, (first, last), count = function.space, forecast.span, len(matrix)
+        design = space.design(space.columns(matrix), count, self._threads)
+        each_row, errors = (np.arange(count, dtype=np.uintp), count), np.empty((count, len(times)))
+        for k, time in enumerate(times):
+            limits = np.array([first]), np.array([max(time, first)])
+            sums = design.integral(function.local, space.axis.pieces, limits, None, False, each_row)
+            slopes = space.from_cluster_sums(sums[1], count)
+            errors[:, k] = np.sqrt(np.maximum((slopes @ function.covariance * slopes).sum(1), 0))
+        # The data say nothing of later times.
+        return forecast.cumulative_hazard(times[:, None]).T, np.where(times > last, np.nan, errors)

@@ -10,15 +10,23 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from condist._typing import Floats, Table
-from condist.data import as_vector, check_choice, check_share
+from condist.data import as_vector, check_aligned, check_choice, check_share
+from condist.data.arguments import as_array
 from condist.distributions import Distributions
-from condist.splines.estimators.base import CovariateModel
-from condist.splines.likelihoods.base import Fit
-from condist.splines.likelihoods.families import FAMILIES
+from condist.distributions.counts import BinomialDistributions
+from condist.splines.estimators.covariates import CovariateModel
+from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
+from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, InverseGaussian, Poisson
+from condist.splines.likelihoods.family import Family
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Noise, Regression
 from condist.storage.migrations import State
 from condist.terms import Terms
 
+_FAMILIES = {
+    family.name: family()
+    for family in (Gaussian, Poisson, Gamma, InverseGaussian, NegativeBinomial, Tweedie, Binomial)
+}
 _TWO_OFFSETS = "The offset is a column of X, so it cannot also be given as an argument."
 
 
@@ -32,8 +40,9 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     Parameters
     ----------
     {parameters}
-    family : {"gaussian", "poisson", "gamma", "inverse_gaussian"}, default="gaussian"
-        The distribution of the response. All but the first have a log link.
+    family : str, default="gaussian"
+        The distribution of the response: "gaussian"; "binomial", with the logit link; or "poisson",
+        "negative_binomial", "gamma", "inverse_gaussian" or "tweedie", with the log link.
     offset : column, optional
         A column of X that is a known part of eta, such as the log of an exposure. It takes no
         default term, and travels with X through pipelines, searches and scorers.
@@ -44,6 +53,11 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     dispersion_ : float
         Pearson's estimate, which for the Gaussian family is the variance. For the Poisson it is 1,
         unless the counts are clearly overdispersed; forecasts are then negative binomial.
+    deviance_ : float
+        The weighted sum of the squared deviance residuals.
+    theta_, power_ : float
+        The negative binomial's variance is mean + mean**2 / theta, and the Tweedie's is
+        dispersion * mean**power.
 
     Examples
     --------
@@ -87,25 +101,26 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         offset: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
     ) -> Self:
         """Fit the model. ``offset`` is a known part of eta, such as the log of an exposure.
 
-        Rows with the same entry in ``groups`` belong together, for smoothing and errors.
+        Rows with the same entry in ``groups`` belong together, for smoothing and errors. The
+        binomial family takes y as the proportion of successes in ``trials``.
         """
-        check_choice(self.family, "family", FAMILIES)
-        family = FAMILIES[self.family]
+        check_choice(self.family, "family", _FAMILIES)
+        family = _FAMILIES[self.family]
         if offset is not None and self.offset is not None:
             raise ValueError(_TWO_OFFSETS)
+        check_aligned({"X": X, "trials": trials})
         with self._running() as runner:
             data = self._dataset(
                 X, y, sample_weight, groups=groups, offset=offset, offset_column=self.offset
             )
-            if not (is_inside := family.supports(data.target)).all():
-                raise ValueError(
-                    f"y holds {data.target[is_inside.argmin()]:g}, but the {family.name} family "
-                    f"needs it {family.support}."
-                )
-            return self._adopt(self._select(Regression(data, runner, family)))
+            _check_support(family, data.target)
+            if (sizes := _read_trials(family, trials, len(as_array(y, "y")))) is not None:
+                family, sizes = Binomial(True), sizes if data.rows is None else sizes[data.rows]
+            return self._adopt(self._select(Regression(data, runner, family, sizes)))
 
     def predict(self, X: Table, offset: ArrayLike | None = None) -> Floats:
         """The mean of the response. A model fitted with an ``offset`` needs it again."""
@@ -121,28 +136,71 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         """The coefficient of determination of `predict`."""
         return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
-    def predict_distribution(self, X: Table, offset: ArrayLike | None = None) -> Distributions:
-        """The family's distribution at the predicted mean and `dispersion_`."""
-        noise = self._model.context
-        return noise.family.distributions(self.predict(X, offset), noise.dispersion)
+    def predict_distribution(
+        self, X: Table, offset: ArrayLike | None = None, *, trials: ArrayLike | None = None
+    ) -> Distributions:
+        """The family's distribution at the predicted mean and `dispersion_`.
+
+        For the binomial family it is that of the proportion of successes in ``trials``.
+        """
+        return self._forecast(self.predict(X, offset), trials)
 
     def predict_interval(
-        self, X: Table, coverage: float = 0.9, offset: ArrayLike | None = None
+        self,
+        X: Table,
+        coverage: float = 0.9,
+        offset: ArrayLike | None = None,
+        *,
+        trials: ArrayLike | None = None,
     ) -> Floats:
         """Central intervals of shape ``(n, 2)``, widened for the errors in mean and dispersion."""
         check_share(coverage, "coverage")
         matrix, noise = self._read_table(X), self._model.context
         mean, columns = self._mean(matrix, offset), self._function.space.columns(matrix)
-        forecast = noise.family.distributions(mean, noise.dispersion)
-        errors = self._estimate(self._function, columns, len(matrix)).standard_error
-        errors *= noise.family.slope(mean) / noise.family.deviation(mean)
+        forecast, family = self._forecast(mean, trials), noise.family
+        if (effect := self._model.effect) is None:
+            errors = self._estimate(self._function, columns, len(matrix)).standard_error
+        else:
+            errors = effect.estimate(self._function, matrix).standard_error
+            errors = np.sqrt(errors**2 + effect.new_level_variance(matrix))
+        # Both are relative to the forecast's own standard deviation.
+        errors *= family.slope(mean) / family.deviation(mean) / np.sqrt(noise.dispersion)
+        spread = 1.0
+        if (sizes := _read_trials(family, trials, len(mean))) is not None:
+            errors, spread = errors * np.sqrt(sizes), np.sqrt(noise.dispersion)
         score = stdtrit(noise.freedom, (1 + coverage) / 2)
-        misses = np.maximum(ndtr(-score * np.hypot(1, errors / np.sqrt(noise.dispersion))), 1e-16)
+        misses = np.maximum(ndtr(-score * spread * np.hypot(1, errors)), 1e-16)
         return forecast.icdf(np.array([misses, 1 - misses])).T
+
+    def residuals(
+        self,
+        X: Table,
+        y: ArrayLike,
+        kind: str = "deviance",
+        offset: ArrayLike | None = None,
+        *,
+        trials: ArrayLike | None = None,
+    ) -> Floats:
+        """The "deviance", "pearson" or "response" residuals, not divided by the dispersion."""
+        mean, family = self.predict(X, offset), self._model.context.family
+        _check_support(family, observed := as_vector(y, "y", len(mean)))
+        values, sizes = (
+            family.residuals(observed, mean, kind),
+            _read_trials(family, trials, len(mean)),
+        )
+        return values if sizes is None or kind == "response" else values * np.sqrt(sizes)
+
+    def _forecast(self, mean: Floats, trials: ArrayLike | None) -> Distributions:
+        noise = self._model.context
+        if (sizes := _read_trials(noise.family, trials, len(mean))) is not None:
+            return BinomialDistributions(mean, sizes)
+        if noise.family == Binomial(True):
+            raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
+        return noise.family.distributions(mean, noise.dispersion)
 
     def _mean(self, matrix: Floats, offset: ArrayLike | None) -> Floats:
         fit = self._model
-        eta = fit.function.along_axis(matrix, self._threads)[:, 0]
+        eta = fit.eta(matrix, self._threads)[:, 0]
         if fit.schema.complete:
             if offset is not None:
                 raise ValueError(_TWO_OFFSETS)
@@ -158,7 +216,19 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         return fit.context.family.mean(eta)
 
     def _attributes(self, model: Fit[Noise]) -> State:
-        return super()._attributes(model) | {"dispersion_": model.context.dispersion}
+        noise = model.context
+        found = {"dispersion_": noise.dispersion, "deviance_": noise.deviance}
+        return super()._attributes(model) | found | noise.family.attributes
+
+    @property
+    def _error_freedom(self) -> float:
+        return min(self._model.context.freedom, super()._error_freedom)
+
+    def _fit_notes(self) -> list[str]:
+        noise = self._model.context
+        found = {"deviance": noise.deviance, "dispersion": noise.dispersion}
+        shown = (f"{k.strip('_')} {v:.6g}" for k, v in (found | noise.family.attributes).items())
+        return [*super()._fit_notes(), ", ".join(shown).capitalize() + "."]
 
     @property
     def _eta_name(self) -> str:
@@ -168,3 +238,22 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.family != "gaussian"
         return tags
+
+
+def _check_support(family: Family, y: Floats) -> None:
+    if not (is_inside := family.supports(y)).all():
+        raise ValueError(
+            f"y holds {y[is_inside.argmin()]:g}, but the {family.name} family needs it "
+            f"{family.support}."
+        )
+
+
+def _read_trials(family: Family, trials: Any, length: int) -> Floats | None:
+    if trials is None:
+        return None
+    if not isinstance(family, Binomial):
+        raise ValueError(f"Only the binomial family takes trials, but this is the {family.name}.")
+    sizes = as_vector(np.full(length, trials) if np.isscalar(trials) else trials, "trials", length)
+    if (is_odd := (sizes < 1) | (sizes != np.rint(sizes))).any():
+        raise ValueError(f"trials must be whole numbers from 1 up, but holds {sizes[is_odd][0]:g}.")
+    return sizes

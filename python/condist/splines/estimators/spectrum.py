@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from condist._typing import Floats, Table
 from condist.data import Dataset, as_floats
 from condist.splines.estimators.base import SplineModel
-from condist.splines.likelihoods.base import Fit
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.spectrum import Periodogram, Whittle, periodogram
 from condist.storage.migrations import State
 from condist.terms import spline

@@ -5,15 +5,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from condist._typing import Floats, Table
-from condist.data import Dataset, as_floats, as_vector, as_weights, titled
+from condist.data import (
+    Dataset,
+    as_floats,
+    as_vector,
+    as_weights,
+    check_choice,
+    check_share,
+    titled,
+)
 from condist.data.arguments import as_array
 from condist.data.survival import SurvivalTimes, read_survival
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.distributions.proportional import ProportionalHazardsDistributions
-from condist.splines.estimators.base import CentralIntervals, CovariateModel
-from condist.splines.likelihoods.base import Context
+from condist.distributions.stratified import StratifiedDistributions
+from condist.splines.estimators.covariates import CentralIntervals, CovariateModel
+from condist.splines.likelihoods.families import Poisson
+from condist.splines.likelihoods.fit import Context
 from condist.splines.likelihoods.rounding import equated_times
 
 
@@ -31,10 +42,13 @@ class SurvivalModel(CentralIntervals, CovariateModel[Context]):
     @abstractmethod
     def predict_distribution(
         self, X: Table
-    ) -> SplineHazardDistributions | ProportionalHazardsDistributions: ...
+    ) -> SplineHazardDistributions | ProportionalHazardsDistributions | StratifiedDistributions: ...
 
     def predict(self, X: Table) -> Floats:
-        """The mean time to the event. For `SplineCox` it is ``inf`` if the curve ends above 0."""
+        """The mean time to the event, so that a higher value is a lower risk.
+
+        For `SplineCox` it is ``inf`` if the curve ends above 0.
+        """
         return self.predict_distribution(X).mean()
 
     def predict_survival(self, X: Table, times: ArrayLike) -> Floats:
@@ -72,10 +86,45 @@ class SurvivalModel(CentralIntervals, CovariateModel[Context]):
         cumulative = np.where(has_begun, np.append(0, gathered)[stage] + within, 0)
         return Path(stages[stage].hazard(at) * has_begun, cumulative, np.exp(-cumulative))
 
+    def predict_survival_band(
+        self, X: Table, times: ArrayLike, confidence: float = 0.95
+    ) -> tuple[Floats, Floats]:
+        """Pointwise lower and upper limits for `predict_survival`, each of shape ``(n, k)``.
+
+        They are symmetric in the log of the cumulative hazard, by the delta method. After the
+        last observed time they are NaN.
+        """
+        check_share(confidence, "confidence")
+        cumulative, errors = self._cumulative_errors(self._read_table(X), _times(times)[:, 0])
+        reach = ndtri((1 + confidence) / 2) * errors / np.maximum(cumulative, 1e-300)
+        widening = np.exp(np.minimum(reach, 100))
+        return np.exp(-cumulative * widening), np.exp(-cumulative / widening)
+
+    def residuals(self, X: Table, y: ArrayLike, kind: str = "martingale") -> Floats:
+        """The "martingale" residuals, events less their expected number, or "deviance" ones."""
+        check_choice(kind, "kind", ("martingale", "deviance"))
+        forecast = self.predict_distribution(X)
+        rows, _ = self._read_scored(y, None, len(forecast))
+        before, after = forecast.cumulative_hazard([rows.start, rows.stop])
+        # A row that starts at 0 was at risk of the events at 0.
+        expected = after - before * ((rows.start != 0) | (rows.start.min() < 0))
+        return Poisson().residuals(
+            rows.event, expected, "response" if kind == "martingale" else kind
+        )
+
+    @abstractmethod
+    def _cumulative_errors(self, matrix: Floats, times: Floats) -> tuple[Floats, Floats]:
+        """The cumulative hazard of each row at each time, and its standard error."""
+
     def _read_survival(
-        self, X: Table, y: ArrayLike, weights: ArrayLike | None, groups: ArrayLike | None
+        self,
+        X: Table,
+        y: ArrayLike,
+        weights: ArrayLike | None,
+        groups: ArrayLike | None,
+        **options: Any,
     ) -> tuple[Dataset, SurvivalTimes]:
-        data = self._dataset(X, y, weights, groups=groups, read_target=read_survival)
+        data = self._dataset(X, y, weights, groups=groups, read_target=read_survival, **options)
         rows = equated_times(SurvivalTimes.of(data.target, "y"))
         if not rows.event.any():
             raise ValueError(

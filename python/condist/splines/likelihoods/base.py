@@ -1,29 +1,27 @@
-"""What all likelihoods share, and the value that a fit is."""
+"""What all likelihoods share: their clusters, and the way from an objective to a fit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias
 
 import numpy as np
 
 from condist import _core
 from condist._typing import Floats, Integers
-from condist.data import Dataset, Schema
+from condist.data import Dataset
 from condist.data.clusters import clusters
+from condist.splines.likelihoods.fit import Cancelled, Context, Fit, estimated_terms
 from condist.splines.solver.evidence import Sandwich, maximise_robustly
+from condist.splines.solver.monotone import constrained, monotone_steps
 from condist.splines.solver.newton import Objective, maximise
 from condist.splines.solver.penalty import Penalty
 from condist.splines.space.function import FittedFunction
-from condist.splines.space.tensor import Clusters, Derivatives, Space, Term
+from condist.splines.space.tensor import Clusters, Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
-from condist.storage import Record
 from condist.terms import Role, Terms, added
 
-Context = TypeVar("Context")
-#: Which terms a likelihood does not depend on. The "covariates" are all terms without the axis.
-Cancelled: TypeAlias = Literal["nothing", "constant", "covariates"]
 #: One strength for all terms, or None to choose one for each from the data.
 Strength: TypeAlias = float | None
 #: The gradient of each cluster's log-likelihood at some coefficients, a row for each.
@@ -33,35 +31,6 @@ ClusterScores: TypeAlias = Callable[[Floats, Clusters], Floats]
 _MOST_SCORES = 1 << 23
 #: Repeats that could widen the errors by only 10% are not worth the noise of a sandwich.
 _SLIGHT = 1.2
-
-
-@dataclass(frozen=True, eq=False)
-class Fit(Record, Generic[Context], kind="spline_fit"):
-    """A fitted spline model."""
-
-    schema: Schema
-    function: FittedFunction
-    cancelled: Cancelled
-    #: Each coefficient's share of the effective degrees of freedom.
-    freedom: Floats
-    log_likelihood: float
-    #: What predictions need beside the function, such as a family or a baseline hazard.
-    context: Context
-    terms: Terms | None = None
-    #: What was done to the data, in sentences for the summary.
-    notes: tuple[str, ...] = ()
-    #: The log-likelihood over this counts as that of independent observations.
-    scale: float = 1.0
-    #: The effective number of clusters, if the errors are sandwich estimates.
-    clusters: float | None = None
-    #: The part of the scale that is due to dependence within clusters.
-    cluster_effect: float = 1.0
-    #: Whether the data chose the interactions.
-    is_selected: bool = False
-
-    @property
-    def edf(self) -> float:
-        return float(self.freedom.sum())
 
 
 class Runner(NamedTuple):
@@ -102,6 +71,11 @@ class Likelihood(ABC, Generic[Context]):
     def events(self) -> float:
         """How many of the observations show the rarest kind of outcome."""
         return self.size
+
+    @property
+    def reserved(self) -> tuple[int, ...]:
+        """The columns that have a role of their own, and take no default term."""
+        return self.data.schema.complete
 
     @property
     def axis_width(self) -> int:
@@ -231,6 +205,8 @@ class Likelihood(ABC, Generic[Context]):
                 return matrix[entries], least
 
             found = maximise_robustly(reduced, replace(sandwich, meat=meat), shrinkage, penalty)
+        if len(steps := monotone_steps(space)):
+            found = constrained(reduced, found, steps[:, free])
         coefficients, covariance = (
             embed(found.coefficients),
             embed(found.covariance + found.smoothing_error),
@@ -239,21 +215,20 @@ class Likelihood(ABC, Generic[Context]):
         fit = Fit(
             self.data.schema, function, self.cancelled, embed(found.freedom), found.value, None
         )
+        precisions = np.maximum(found.diagonal + np.zeros(len(free)), 1e-100)
+        fit = replace(
+            fit,
+            scale=found.scale * self.data.weight_unit,
+            log_strengths=found.log_strengths,
+            prior_variances=embed(found.scale / precisions),
+        )
         if sandwich is None:
-            return replace(fit, scale=found.scale * self.data.weight_unit)
+            return fit
         count = len(self.data) if self.clusters is None else int(self.clusters.max()) + 1
         unit = "rows" if self.clusters is None else "clusters of rows"
         return replace(
             fit,
-            scale=found.scale * self.data.weight_unit,
             clusters=float(max(min(count, self.data.size / self._weight_effect), 2)),
             cluster_effect=found.cluster_effect,
             notes=(f"The errors are sandwich estimates from {count:,} {unit}.",),
         )
-
-
-def estimated_terms(space: Space, cancelled: Cancelled) -> list[Term]:
-    """The terms of a space that do not cancel."""
-    if cancelled == "covariates":
-        return [term for term in space.slices if space.covariates_of(term) != term]
-    return [term for term in space.slices if term or cancelled == "nothing"]

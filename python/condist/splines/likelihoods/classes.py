@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from condist._typing import Floats
-from condist.splines.likelihoods.base import Fit, Likelihood, Strength
+from condist.splines.likelihoods.base import Likelihood, Strength
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Clusters, Derivatives, Space, multiply
 from condist.splines.space.variables import Variable, covariates

@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from condist._typing import Floats
-from condist.splines.likelihoods.base import Fit, Strength
+from condist._typing import Floats, Integers
+from condist.data.survival import SurvivalTimes
+from condist.splines.likelihoods.base import Strength
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.risk_sets import RiskSets
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.newton import Objective
@@ -19,13 +21,40 @@ LARGEST_LOG = 350
 _SLAB = 1 << 22
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Cohort(Record, kind="cohort"):
+    """The training rows, from which bands and the test of proportional hazards are computed."""
+
+    matrix: Floats
+    start: Floats
+    stop: Floats
+    event: Floats
+    weights: Floats
+    is_frequency: bool
+    ties: str
+    #: The column that holds the strata.
+    strata: int | None
+    #: By how much weights, repeats or time order inflate a variance. Groups leave it at 1, as in R.
+    design_effect: float = 1.0
+
+    @cached_property
+    def sets(self) -> RiskSets:
+        rows = SurvivalTimes(self.start, self.stop, self.event)
+        strata = None if self.strata is None else self.matrix[:, self.strata]
+        return RiskSets(rows, self.weights, self.ties, self.is_frequency, strata)
+
+
+@dataclass(frozen=True, eq=False)
 class Baseline(Record, kind="baseline"):
     """The cumulative hazard at eta = 0, at each event time, for a subject at risk from `origin`."""
 
     origin: float
     times: Floats
     cumulative_hazard: Floats
+    #: The stratum of each time, in increasing order.
+    strata: Floats | None = None
+    #: None in a model that was saved in format 1.
+    cohort: Cohort | None = None
 
 
 @dataclass(frozen=True)
@@ -33,15 +62,25 @@ class Cox(SurvivalLikelihood[Baseline]):
     """Cox (1972), with the rule for ties of Efron (1977) or Breslow (1974)."""
 
     ties: str
+    #: The column whose every level has a baseline of its own.
+    strata: int | None = None
     # The plain sandwich of Lin and Wei (1989) is what a reader of a Cox model expects.
     cancelled, corrects_for_leverage = "constant", False
 
+    @property
+    def reserved(self) -> tuple[int, ...]:
+        return () if self.strata is None else (self.strata,)
+
     @cached_property
-    def _sets(self) -> RiskSets:
-        return RiskSets(self.rows, self.data.row_weights, self.ties, self.data.is_frequency)
+    def _cohort(self) -> Cohort:
+        data, (start, stop, event) = self.data, map(np.array, self.rows)
+        matrix, weights = np.array(data.matrix), data.row_weights.copy()
+        return Cohort(
+            matrix, start, stop, event, weights, data.is_frequency, self.ties, self.strata
+        )
 
     def fit(self, space: Space, penalty: Strength) -> Fit[Baseline]:
-        data, sets, weights = self.data, self._sets, self.data.row_weights
+        data, sets, weights = self.data, self._cohort.sets, self.data.row_weights
         gram = space.from_local(self._design(space).sums(weights, weights)).information
         entries = [column[sets.rows] for column in space.columns(data.matrix)]
         design = space.design(entries, len(sets.rows), self.runner.threads)
@@ -78,9 +117,20 @@ class Cox(SurvivalLikelihood[Baseline]):
         fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
         function = fit.function.less_mean(fit.function.inner_product[0])
         sweep = sets.sweep(multiply(design, function.local)[:, 0])
-        logs = np.log(np.maximum(np.cumsum(sweep.jumps[::-1]), 1e-300)) - sweep.level
+        parts = np.split(sweep.jumps[::-1], stratum_starts(sets.strata))
+        totals = np.concatenate([np.cumsum(part) for part in parts])
+        logs = np.log(np.maximum(totals, 1e-300)) - sweep.level
         cumulative = np.exp(np.minimum(logs, LARGEST_LOG))
         # Risk sets are sums of weights, so their unit enters the logarithm too.
         value = data.weight_unit * (fit.log_likelihood - self.size * np.log(data.weight_unit))
-        baseline = Baseline(float(self.rows.start.min()), sets.times, cumulative)
+        effect = fit.scale / data.weight_unit / (1 if data.groups is None else fit.cluster_effect)
+        cohort = replace(self._cohort, design_effect=effect)
+        baseline = Baseline(
+            float(self.rows.start.min()), sets.times, cumulative, sets.strata, cohort
+        )
         return replace(fit, function=function, log_likelihood=value, context=baseline)
+
+
+def stratum_starts(strata: Floats | None) -> Integers:
+    """Where each stratum but the first begins among the event times."""
+    return np.flatnonzero(np.diff([] if strata is None else strata)) + 1

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from condist._typing import Floats
-from condist.splines.likelihoods.base import Fit, Likelihood, Strength
+from condist.splines.likelihoods.base import Likelihood, Strength
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.grid import Grid
 from condist.splines.likelihoods.rounding import TIES_NOTE, Reading, stand_ins
 from condist.splines.likelihoods.support import Extent, log_histogram, span_of

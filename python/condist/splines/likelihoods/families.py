@@ -1,114 +1,25 @@
-"""The families of a regression. Each is one class here, and one type in `families.rs`."""
+"""The exponential families of a regression."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
-from scipy.special import digamma, expit, gammaln, logit, logsumexp, xlogy
+from scipy.special import digamma, entr, expit, gammaln, kl_div, logit, rel_entr
 
 from condist._typing import Floats
 from condist.data import Dataset
 from condist.distributions import Distributions, counts, parametric
-from condist.storage import Record
+from condist.splines.likelihoods.family import (
+    LEAST_DISPERSION,
+    Family,
+    Standardised,
+    log_mean_exposure,
+)
 
-#: A deviance below this share of the response's own variation is rounding.
-LEAST_DISPERSION = 1e-30
 #: No row counts as if its variance were more than about this many squared means.
 _WIDEST_VARIATION = 5
-
-
-class Standardised(NamedTuple):
-    """A problem free of units. Its solution, times ``scale`` and plus ``shift``, is eta."""
-
-    y: Floats
-    offsets: Floats | None
-    shift: float = 0.0
-    scale: float = 1.0
-    #: The constant from which the fit starts.
-    start: float = 0.0
-    #: The log-likelihood that the kernel gives a perfect fit.
-    saturated: float = 0.0
-    #: What a dispersion of 1 is in the units of the response.
-    dispersion_unit: float = 1.0
-
-
-@dataclass(frozen=True)
-class Family(Record, ABC):
-    """A distribution of the response, with Var(y) = dispersion * variance(mean).
-
-    Unless a subclass says otherwise, the link is the log and the variance a power of the mean.
-    """
-
-    #: What users and the Rust core call it.
-    name: ClassVar[str]
-    power: ClassVar[float]
-    #: 0 if the dispersion is free, 1 if the data may show an excess over 1, and else None.
-    least_dispersion: ClassVar[float | None] = 0
-    eta_name: ClassVar[str] = "log of the mean"
-    #: The responses that it takes, in words.
-    support: ClassVar[str] = "positive"
-    #: Whether the kernel's curvature is the expected one, and whether it is the same at every eta.
-    is_canonical: ClassVar[bool] = True
-    is_quadratic: ClassVar[bool] = False
-
-    @property
-    def has_dispersion(self) -> bool:
-        return self.least_dispersion == 0
-
-    @property
-    def kernel(self) -> tuple[str, float]:
-        """The name and the parameter of its type in Rust."""
-        return self.name, 0.0
-
-    def events(self, data: Dataset) -> float:
-        """How many observations show the rarest kind of outcome."""
-        return data.total(1.0 * (data.target > 0))
-
-    def skew(self, y: Floats, mean: Floats) -> Floats:
-        """Without a dispersion of its own, (y - mean) times the slope of the log variance."""
-        return np.zeros_like(y)
-
-    def supports(self, y: Floats) -> Floats | np.typing.NDArray[np.bool_]:
-        return y > 0
-
-    def mean(self, eta: Floats) -> Floats:
-        # Past these, a mean would be zero or infinite.
-        return np.exp(np.clip(eta, -700, 700))
-
-    def deviation(self, mean: Floats) -> Floats:
-        """The square root of the variance function."""
-        return mean ** (self.power / 2)
-
-    def slope(self, mean: Floats) -> Floats:
-        """The derivative of the mean in eta."""
-        return mean
-
-    def precision(self, mean: Floats) -> Floats:
-        """The score in eta for each unit of y - mean, which is the slope over the variance."""
-        return mean ** (1 - self.power)
-
-    def guarded(self, data: Dataset) -> Self:
-        """The family as a penalised fit takes it."""
-        return self
-
-    def standardise(self, data: Dataset) -> Standardised:
-        """Make the best constant roughly zero, and the response free of its unit."""
-        y = data.target
-        unit = y.max() * data.mean(y / y.max())
-        centre = _log_mean_exposure(data)
-        offsets = None if data.offset is None else data.offset - centre
-        return Standardised(
-            y / unit, offsets, np.log(unit) - centre, dispersion_unit=unit ** (2 - self.power)
-        )
-
-    @abstractmethod
-    def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
-        """From the kernel's value less `saturated`, at the dispersion that maximises it."""
-
-    @abstractmethod
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions: ...
 
 
 class Gaussian(Family, kind="gaussian"):
@@ -128,6 +39,9 @@ class Gaussian(Family, kind="gaussian"):
         return np.ones_like(mean)
 
     precision = slope
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return (y - mean) ** 2
 
     def standardise(self, data: Dataset) -> Standardised:
         rest = data.target if data.offset is None else data.target - data.offset
@@ -150,18 +64,25 @@ class Gaussian(Family, kind="gaussian"):
 class Poisson(Family, kind="poisson"):
     name, power, least_dispersion, support = "poisson", 1, 1, "non-negative"
 
-    def supports(self, y: Floats) -> np.typing.NDArray[np.bool_]:
+    def supports(self, y: Floats) -> NDArray[np.bool_]:
         return y >= 0
 
-    def standardise(self, data: Dataset) -> Standardised:
+    def centred(self, data: Dataset) -> Standardised:
+        """Counts have no unit, so only the offsets are standardised."""
         start = np.log((data.total(data.target) or 0.5) / data.size)
-        centre = _log_mean_exposure(data)
+        centre = log_mean_exposure(data)
         offsets = None if data.offset is None else data.offset - centre
-        saturated = data.total(xlogy(data.target, data.target) - data.target)
-        return Standardised(data.target, offsets, -centre, start=start, saturated=saturated)
+        return Standardised(data.target, offsets, -centre, start=start)
+
+    def standardise(self, data: Dataset) -> Standardised:
+        y = data.target
+        return self.centred(data)._replace(saturated=data.total(y * np.log(y + (y == 0)) - y))
 
     def skew(self, y: Floats, mean: Floats) -> Floats:
         return y / mean - 1
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * kl_div(y, mean)
 
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
         return value + problem.saturated - data.total(gammaln(data.target + 1))
@@ -174,6 +95,9 @@ class Poisson(Family, kind="poisson"):
 
 class Gamma(Family, kind="gamma"):
     name, power, is_canonical = "gamma", 2, False
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * (y / mean - 1 - np.log(y / mean))
 
     def standardise(self, data: Dataset) -> Standardised:
         problem = super().standardise(data)
@@ -220,11 +144,26 @@ class InverseGaussian(Family, kind="inverse_gaussian"):
         return parametric.InverseGaussianDistributions(mean, dispersion)
 
 
+@dataclass(frozen=True)
 class Binomial(Family, kind="binomial"):
-    name, least_dispersion, eta_name = "binomial", None, "log odds"
+    """Proportions, with the logit link. The number of trials is a row's prior weight."""
+
+    has_trials: bool = False
+    name, eta_name, support = "binomial", "log odds", "between 0 and 1"
+
+    @property
+    def least_dispersion(self) -> float | None:  # type: ignore[override]
+        # One trial cannot be overdispersed.
+        return 1 if self.has_trials else None
+
+    def supports(self, y: Floats) -> NDArray[np.bool_]:
+        return (y >= 0) & (y <= 1)
 
     def events(self, data: Dataset) -> float:
         return min(ones := data.total(data.target), data.size - ones)
+
+    def skew(self, y: Floats, mean: Floats) -> Floats:
+        return (1 - 2 * mean) * (y - mean) / self.slope(mean)
 
     def mean(self, eta: Floats) -> Floats:
         return expit(eta)
@@ -238,22 +177,22 @@ class Binomial(Family, kind="binomial"):
     def precision(self, mean: Floats) -> Floats:
         return np.ones_like(mean)
 
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * (rel_entr(y, mean) + rel_entr(1 - y, 1 - mean))
+
     def standardise(self, data: Dataset) -> Standardised:
-        return Standardised(data.target, data.offset, start=logit(data.mean(data.target)))
+        y, start = data.target, logit(np.clip(data.mean(data.target), 1e-9, 1 - 1e-9))
+        centre = 0.0 if data.offset is None else data.mean(data.offset)
+        offsets = None if data.offset is None else data.offset - centre
+        saturated = -data.total(entr(y) + entr(1 - y)) if self.has_trials else 0.0
+        return Standardised(y, offsets, -centre, start=start, saturated=saturated)
 
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
-        return value
+        return value + problem.saturated
 
     def distributions(self, mean: Floats, dispersion: float) -> Distributions:
-        raise NotImplementedError
-
-
-def _log_mean_exposure(data: Dataset) -> float:
-    return 0.0 if data.offset is None else logsumexp(data.offset, b=data.row_weights / data.size)
+        return counts.BinomialDistributions(mean, np.ones(len(mean)))
 
 
 def _normal_maximum(value: float, size: float) -> float:
     return -size / 2 * (np.log(2 * np.pi * max(-2 * value / size, LEAST_DISPERSION)) + 1)
-
-
-FAMILIES = {f.name: f for f in (Gaussian(), Poisson(), Gamma(), InverseGaussian())}

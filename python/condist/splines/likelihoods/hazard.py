@@ -11,7 +11,8 @@ from condist._typing import Floats
 from condist.data import Dataset
 from condist.data.survival import SurvivalTimes
 from condist.distributions.log_spline import SplineHazardDistributions
-from condist.splines.likelihoods.base import Fit, Strength
+from condist.splines.likelihoods.base import Strength
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.rounding import spread_events
 from condist.splines.likelihoods.support import Span
 from condist.splines.likelihoods.survival import SurvivalLikelihood

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import betaln
 
 from condist import _core
 from condist._typing import Floats
-from condist.splines.likelihoods.base import Fit, Likelihood, Strength
-from condist.splines.likelihoods.families import LEAST_DISPERSION, Family, Standardised
+from condist.data import Dataset
+from condist.splines.likelihoods.base import Likelihood, Strength
+from condist.splines.likelihoods.families import Binomial
+from condist.splines.likelihoods.family import LEAST_DISPERSION, Family, Standardised
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.solver.evidence import Sandwich
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space, multiply
@@ -19,6 +23,9 @@ from condist.storage import Record
 _CLEAR = 3
 #: A row that the fit passes through shows nothing of its error, which this keeps finite.
 _MOST_LEVERAGE = 0.9999
+#: A family's parameter is final once its log moves by less than this: well within its standard
+#: error if the smoothing is estimated too, and else to the digits that are reported.
+_SETTLED, _EXACT, _MOST_ROUNDS = 0.05, 1e-6, 30
 
 
 @dataclass(frozen=True)
@@ -38,63 +45,125 @@ class Regression(Likelihood[Noise]):
     """The quasi-likelihood of McCullagh and Nelder (1989), with Pearson's dispersion."""
 
     family: Family
+    #: For proportions, the number of trials in each row.
+    trials: Floats | None = None
 
     @property
     def events(self) -> float:
-        return self.family.events(self.data)
+        return self.family.events(self._by_trial)
+
+    @property
+    def is_nominal(self) -> bool:
+        # Nothing says how precise a proportion without trials is.
+        y, is_bare = self.data.target, isinstance(self.family, Binomial) and self.trials is None
+        return super().is_nominal and not (is_bare and (y * (1 - y)).any())
 
     def fit(self, space: Space, penalty: Strength) -> Fit[Noise]:
-        data, family, problem = self.data, self.family, self._problem
-        design, start = self._design(space), np.zeros(space.dimension)
-        start[0] = problem.start
-        working = family if penalty == 0 else family.guarded(data)
-        solver = self if working == family else replace(self, family=working)
-        objective = solver._objective(space, design, start)
+        data, design, start = self.data, self._design(space), np.zeros(space.dimension)
+        start[0] = self._problem.start
+        first = self._evaluate(space, design, start, True)
         # Where all rows have the same curvature, the information is a multiple of the Gram matrix.
-        gram = objective.at_start.information  # type: ignore[union-attr]
-        if problem.offsets is not None or not family.is_canonical:
+        gram = first.information
+        if not (self._problem.offsets is None and self.trials is None and self.family.is_canonical):
             gram = space.from_local(design.sums(data.row_weights, data.row_weights)).information
+        current, objective = self, self._objective(space, design, start, first)
+        for _ in range(_MOST_ROUNDS):
+            fit, mean = current._fit_family(space, design, objective, gram, penalty)
+            other, change = current._updated(fit, mean, penalty)
+            is_last = change < (_SETTLED if penalty is None else _EXACT)
+            if other.family != current.family:
+                value = other._value(space, design, fit.function.coefficients)
+                fit = replace(fit, log_likelihood=value)
+            if is_last:
+                break
+            current, start = other, fit.function.coefficients
+            objective = replace(other._objective(space, design, start), guess=fit.log_strengths)
+        return other._finished(fit, mean)
 
-        is_measured = not self.is_nominal or solver is not self
-        if not is_measured:
+    def _fit_family(
+        self,
+        space: Space,
+        design: _core.SplineDesign,
+        objective: Objective,
+        gram: Floats,
+        penalty: Strength,
+    ) -> tuple[Fit[Any], Floats]:
+        """The fit with the family's parameters held, and its means."""
+        working = self if penalty == 0 else self._with(self.family.guarded(self.data))
+        if self.is_nominal and working is self:
             fit = self._maximise(space, objective, gram, penalty)
             mean = self._mean(design, fit.function.local)
             # Plain maximum likelihood takes the family at its word.
-            is_measured = penalty != 0 and self._is_overdispersed(fit, mean)
-        if is_measured:
-            first = solver._first_scale(self._mean(design, space.to_local(start)))
-            sandwich = Sandwich(partial(solver._meat, space, design), first)
-            fit = self._maximise(space, objective, gram, penalty, sandwich)
-            mean = self._mean(design, fit.function.local)
-        if solver is not self:
-            value = self._evaluate(space, design, fit.function.coefficients, False).value
+            if penalty == 0 or not self._is_overdispersed(fit, mean):
+                return fit, mean
+        if working is not self:
+            objective = working._objective(space, design, objective.start)
+        first = working._first_scale(self._mean(design, space.to_local(objective.start)))
+        sandwich = Sandwich(partial(working._meat, space, design), first)
+        fit = self._maximise(space, objective, gram, penalty, sandwich)
+        if working is not self:
+            value = self._value(space, design, fit.function.coefficients)
             fit = replace(fit, log_likelihood=value)
-        return self._finished(fit, mean, is_measured)
+        return fit, self._mean(design, fit.function.local)
+
+    def _updated(self, fit: Fit[Any], mean: Floats, penalty: Strength) -> tuple[Self, float]:
+        """The likelihood with its own parameters estimated anew, and how far they moved."""
+        family = self.family.refitted(self._problem.y, mean, self.data, fit.edf * (penalty != 0))
+        change = abs(np.log((family.kernel[1] or 1) / (self.family.kernel[1] or 1)))
+        return self._with(family), float(change)
+
+    def _value(self, space: Space, design: _core.SplineDesign, coefficients: Floats) -> float:
+        return self._evaluate(space, design, coefficients, False).value
+
+    def _with(self, family: Family) -> Self:
+        if family == self.family:
+            return self
+        other = replace(self, family=family)
+        vars(other)["clusters"] = self.clusters
+        return other
 
     def residuals(self, fit: Fit[Noise]) -> Floats | None:
         noise, data = fit.context, self.data
         if noise.dispersion < 1e-10 * self._problem.dispersion_unit:
             # What is left is rounding error.
             return None
-        eta = fit.function.along_axis(data.matrix, self.runner.threads)[:, 0]
+        eta = fit.eta(data.matrix, self.runner.threads)[:, 0]
         mean = noise.family.mean(eta if data.offset is None else eta + data.offset)
         scores = (data.target - mean) * noise.family.precision(mean)
+        scores = scores if self.trials is None else scores * self.trials
         return scores[None] / (np.abs(scores).max() or 1)
 
     @cached_property
     def _problem(self) -> Standardised:
-        return self.family.standardise(self.data)
+        return self.family.standardise(self._by_trial)
+
+    @cached_property
+    def _by_trial(self) -> Dataset:
+        """The data with each trial as an observation."""
+        if self.trials is None:
+            return self.data
+        return replace(self.data, weights=self.data.row_weights * self.trials)
 
     def _evaluate(
         self, space: Space, design: _core.SplineDesign, coefficients: Floats, full: bool
     ) -> Derivatives:
-        problem, local, weights = self._problem, space.to_local(coefficients), self.data.weights
+        problem, local, weights = (
+            self._problem,
+            space.to_local(coefficients),
+            self._by_trial.weights,
+        )
         at = space.from_local(
             design.regression(local, self.family.kernel, problem.y, weights, problem.offsets, full)
         )
         return at._replace(value=at.value - problem.saturated)
 
-    def _objective(self, space: Space, design: _core.SplineDesign, start: Floats) -> Objective:
+    def _objective(
+        self,
+        space: Space,
+        design: _core.SplineDesign,
+        start: Floats,
+        first: Derivatives | None = None,
+    ) -> Objective:
         family, evaluate = self.family, partial(self._evaluate, space, design)
 
         def expected(coefficients: Floats) -> Floats:
@@ -108,7 +177,7 @@ class Regression(Likelihood[Noise]):
             self.data.size,
             family.least_dispersion,
             None if family.is_canonical else expected,
-            evaluate(start, True),
+            first,
             family.is_quadratic,
         )
 
@@ -119,6 +188,7 @@ class Regression(Likelihood[Noise]):
     def _rows(self, mean: Floats) -> tuple[Floats, Floats]:
         """Each observation's score in eta, and its expected curvature."""
         precision = self.family.precision(mean)
+        precision = precision if self.trials is None else precision * self.trials
         return precision * (self._problem.y - mean), precision * self.family.slope(mean)
 
     def _squares(self, values: Floats) -> Floats:
@@ -158,7 +228,7 @@ class Regression(Likelihood[Noise]):
         return sums.T @ sums, float(squares @ variances) / max(edf, 1e-9)
 
     def _pearson(self, mean: Floats) -> float:
-        return self.data.total(((self._problem.y - mean) / self.family.deviation(mean)) ** 2)
+        return self._by_trial.total(((self._problem.y - mean) / self.family.deviation(mean)) ** 2)
 
     def _is_overdispersed(self, fit: Fit[Any], mean: Floats) -> bool:
         """Whether Pearson's statistic clearly exceeds the dispersion that the fit assumed."""
@@ -171,37 +241,40 @@ class Regression(Likelihood[Noise]):
         excess = pearson / assumed - (data.size - fit.edf)
         return bool(excess > _CLEAR * np.sqrt(2 * data.size * self._weight_effect))
 
-    def _finished(self, fit: Fit[Any], mean: Floats, is_measured: bool) -> Fit[Noise]:
+    def _finished(self, fit: Fit[Any], mean: Floats) -> Fit[Noise]:
         """The fit in the units of the response, with its dispersion."""
         data, family, problem = self.data, self.family, self._problem
-        deviance = max(-2 * fit.log_likelihood, 0)
-        dispersion, freedom, scale, notes = 1.0, np.inf, fit.scale, fit.notes
+        deviance, is_measured = max(-2 * fit.log_likelihood, 0), fit.clusters is not None
+        dispersion, freedom, notes = 1.0, np.inf, fit.notes
         if family.has_dispersion or (is_measured and self._is_overdispersed(fit, mean)):
             pearson = deviance if family.is_quadratic else self._pearson(mean)
             freedom = max(data.size - fit.edf, 1)
-            dispersion = pearson / freedom
+            dispersion = family.fitted_dispersion or pearson / freedom
             if is_measured and family.is_quadratic:
                 # The fit has absorbed phi of the residual sum of squares for each degree.
                 dispersion = (pearson + fit.edf * fit.scale / data.weight_unit) / data.size
             freedom = min(freedom, (fit.clusters or np.inf) - 1)
             dispersion = max(dispersion, family.least_dispersion or LEAST_DISPERSION)
-        if family.has_dispersion:
+            if not family.has_dispersion and dispersion > 1:
+                notes += (f"The counts are overdispersed: {dispersion:.3g} times the variance.",)
+        scale = fit.scale if is_measured else data.weight_unit
+        if family.has_dispersion and is_measured:
             # The log-likelihood already holds the dispersion that maximises it.
-            typical = max(deviance / data.size, LEAST_DISPERSION)
-            scale = scale / typical if is_measured else data.weight_unit
-        elif dispersion > 1:
-            notes += (
-                f"The counts are overdispersed: {dispersion:.3g} times the family's variance.",
-            )
+            scale /= family.fitted_dispersion or max(deviance / data.size, LEAST_DISPERSION)
+        value = family.log_likelihood(fit.log_likelihood, problem, data)
+        if (trials := self.trials) is not None:
+            ones = data.target * trials
+            value -= data.total(betaln(ones + 1, trials - ones + 1) + np.log1p(trials))
         in_units = float(max(dispersion * problem.dispersion_unit, np.finfo(float).tiny))
         deviance *= problem.dispersion_unit * data.weight_unit
-        spread = 1 if is_measured else dispersion
+        spread, priors = 1 if is_measured else dispersion, fit.prior_variances
         return replace(
             fit,
             function=fit.function.rescaled(problem.scale, problem.shift, spread),
-            log_likelihood=data.weight_unit
-            * family.log_likelihood(fit.log_likelihood, problem, data),
+            log_likelihood=data.weight_unit * value,
             context=Noise(family, in_units, freedom, deviance, data.offset is not None),
             scale=scale,
             notes=notes,
+            prior_variances=None if priors is None else np.minimum(priors, 1e8) * problem.scale**2,
+            extra_parameters=family.has_dispersion + len(family.attributes),
         )

@@ -34,16 +34,30 @@ class RiskSets:
     """
 
     def __init__(
-        self, rows: SurvivalTimes, weights: Floats, ties: str, is_frequency: bool = False
+        self,
+        rows: SurvivalTimes,
+        weights: Floats,
+        ties: str,
+        is_frequency: bool = False,
+        strata: Floats | None = None,
     ) -> None:
         is_event = (rows.event > 0) & (weights > 0)
-        self.times = np.unique(rows.stop[is_event])
-        # Where a row enters and leaves, counting event times from the latest.
-        order = np.argsort(rows.stop)
-        enters = len(self.times) - self.times.searchsorted(rows.stop[order], side="right")
         # If rows end at time 0, all that start then were at risk.
         start = np.where((rows.start == 0) & (rows.start == rows.stop).any(), -1e-300, rows.start)
-        leaves = len(self.times) - self.times.searchsorted(start[order], side="right")
+        stop = rows.stop
+        if strata is not None:
+            # Complex numbers sort by their real part first, so the strata follow one another.
+            start, stop = strata + 1j * start, strata + 1j * stop
+        moments = np.unique(stop[is_event])
+        #: The event times, and the stratum of each.
+        self.strata: Floats | None
+        self.times, self.strata = (
+            (moments, None) if strata is None else (moments.imag, moments.real)
+        )
+        # Where a row enters and leaves, counting event times from the latest.
+        order = np.argsort(stop)
+        enters = len(moments) - moments.searchsorted(stop[order], side="right")
+        leaves = len(moments) - moments.searchsorted(start[order], side="right")
         order, enters, leaves = (a[enters < leaves] for a in (order, enters, leaves))
         is_leaving = leaves < len(self.times)
         keys = np.append(3 * enters + 1 + is_event[order], 3 * leaves[is_leaving])
@@ -64,12 +78,12 @@ class RiskSets:
             copies = deaths.astype(int)
             steps = np.maximum(counts, deaths * min(1, _MOST_STEPS / deaths.sum())).astype(int)
         self._has_ties = bool(steps.max() > 1)
-        self._step_times = np.repeat(np.arange(len(steps)), steps)
+        self.step_times = np.repeat(np.arange(len(steps)), steps)
         self._first_steps = np.cumsum(steps) - steps
-        taken = np.arange(steps.sum()) - self._first_steps[self._step_times]
+        taken = np.arange(steps.sum()) - self._first_steps[self.step_times]
         # A step that stands for several copies takes their mean share.
-        self._gone = (taken + 0.5) / steps[self._step_times] - 0.5 / copies[self._step_times]
-        self.step_weights = (deaths / steps)[self._step_times]
+        self._gone = (taken + 0.5) / steps[self.step_times] - 0.5 / copies[self.step_times]
+        self.step_weights = (deaths / steps)[self.step_times]
 
     @np.errstate(over="ignore", invalid="ignore")
     def sweep(self, eta: Floats) -> Sweep:
@@ -81,7 +95,7 @@ class RiskSets:
         # Rounding in the rows that have left must not take a risk set below its own events.
         sums = np.maximum(np.cumsum(risks)[self._last], tied)
         if self._has_ties:
-            sums = sums[self._step_times] - self._gone * tied[self._step_times]
+            sums = sums[self.step_times] - self._gone * tied[self.step_times]
         value = self.events @ (eta - level) - self.step_weights @ np.log(sums)
         hazards = self.step_weights / sums
         squares, at_last = hazards / sums, np.zeros(len(eta))
@@ -93,7 +107,7 @@ class RiskSets:
 
         # A step's sum mixes those with and without the tied events, less their difference squared.
         def by_time(values: Floats) -> Floats:
-            return np.asarray(np.bincount(self._step_times, values), np.float64)
+            return np.asarray(np.bincount(self.step_times, values), np.float64)
 
         jumps, spared = by_time(hazards), by_time(hazards * self._gone)
         expected = risks * _from_here_on(jumps)[self._groups] - dying * spared[self._groups]
@@ -113,18 +127,18 @@ class RiskSets:
         It is the integral of the covariate less its risk set's mean over the entry's martingale.
         """
         risks, hazards, means = self.steps(eta, values)
-        gone, groups = self._gone[:, None], self._groups
+        totals = np.add.reduceat(means * self.step_weights[:, None], self._first_steps)
+        at_events = (totals / self._by_time(self.events)[:, None])[self._groups]
+        rates = hazards[:, None]
+        compensator = values * self.while_at_risk(rates) - self.while_at_risk(rates * means)
+        return self.events[:, None] * (values - at_events) - risks[:, None] * compensator
+
+    def while_at_risk(self, rates: Floats) -> Floats:
+        """For each entry, the sum of each column of ``rates`` over the steps that hold it."""
         by_time = partial(np.add.reduceat, indices=self._first_steps, axis=0)
-        at_events = (
-            by_time(means * self.step_weights[:, None]) / self._by_time(self.events)[:, None]
-        )
-
-        def expected(rates: Floats) -> Floats:
-            later = np.cumsum(by_time(rates)[::-1], axis=0)[::-1]
-            return later[groups] - self._is_event[:, None] * by_time(rates * gone)[groups]
-
-        compensator = values * expected(hazards[:, None]) - expected(hazards[:, None] * means)
-        return self.events[:, None] * (values - at_events[groups]) - risks[:, None] * compensator
+        later = np.cumsum(by_time(rates)[::-1], axis=0)[::-1]
+        spared = by_time(rates * self._gone[:, None])[self._groups]
+        return later[self._groups] - self._is_event[:, None] * spared
 
     def steps(self, eta: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Each entry's risk, and at each step the hazard and the risk set's mean of ``values``."""
@@ -134,7 +148,7 @@ class RiskSets:
         tied = np.add.reduceat(weighted * self._is_event[:, None], starts)
         sums = np.cumsum(weighted, axis=0)[self._last]
         sums[:, 0] = np.maximum(sums[:, 0], tied[:, 0])
-        sums = sums[self._step_times] - self._gone[:, None] * tied[self._step_times]
+        sums = sums[self.step_times] - self._gone[:, None] * tied[self.step_times]
         return risks, self.step_weights / sums[:, 0], sums[:, 1:] / sums[:, :1]
 
     def _by_time(self, values: Floats | NDArray[np.bool_]) -> Floats:

@@ -8,7 +8,8 @@ from scipy.fft import rfft
 from scipy.ndimage import gaussian_filter1d
 
 from condist._typing import Floats
-from condist.splines.likelihoods.base import Fit, Likelihood, Strength
+from condist.splines.likelihoods.base import Likelihood, Strength
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space
 from condist.splines.space.variables import Variable

@@ -7,7 +7,8 @@ import numpy as np
 from condist._typing import Floats
 from condist.data import Dataset
 from condist.data.survival import SurvivalTimes
-from condist.splines.likelihoods.base import Context, Likelihood
+from condist.splines.likelihoods.base import Likelihood
+from condist.splines.likelihoods.fit import Context
 
 
 @dataclass(frozen=True)

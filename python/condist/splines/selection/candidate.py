@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from condist.splines.likelihoods.base import Context, Fit, Likelihood, Strength
+from condist.splines.likelihoods.base import Likelihood, Strength
+from condist.splines.likelihoods.fit import Context, Fit
 from condist.splines.space.filling import Resolution
 from condist.splines.space.layout import Layout
 from condist.terms import Terms

@@ -6,6 +6,8 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.splines.likelihoods.base import Likelihood
+from condist.splines.likelihoods.regression import Regression
+from condist.splines.selection.absorption import MOST_DENSE
 from condist.splines.selection.candidate import Candidate
 from condist.splines.solver.penalty import OBSERVATIONS_EACH
 from condist.splines.space.filling import Resolution
@@ -23,19 +25,23 @@ def default_candidates(likelihood: Likelihood[Any]) -> tuple[list[Candidate], li
     """The spaces to try, with the largest first, and notes on what was left out."""
     schema = likelihood.data.schema
     used = [j for j, kind in enumerate(schema.kinds) if kind != "unused"]
-    columns = [likelihood.variables[j] for j in used if j not in schema.complete]
+    columns = [likelihood.variables[j] for j in used if j not in likelihood.reserved]
     room, notes = MAX_FUNCTIONS // likelihood.axis_width, []
     sizes = np.array([len(column.categories or ()) for column in columns])
+    if isinstance(likelihood, Regression) and sizes.max(initial=0) > MOST_DENSE:
+        # A regression fits its largest random effect outside the space.
+        sizes[sizes.argmax()] = 0
     most_levels = _largest_cap(sizes, _LEVELS_SHARE * room)
     widths = np.maximum(np.minimum(sizes, most_levels) + 1, 2)
+    crowded = [
+        column.label for column, size in zip(columns, sizes, strict=True) if size > most_levels
+    ]
     if widths.sum() > room:
         order = np.argsort([-_association(column, likelihood.outcome) for column in columns])
         kept = np.sort(order[: max(np.cumsum(widths[order]).searchsorted(room / 2), 1)])
         notes.append(f"Only the {len(kept)} columns most related to y fit within the limits.")
         columns = [columns[j] for j in kept]
-    if crowded := [
-        column.label for column in columns if len(column.categories or ()) > most_levels
-    ]:
+    if crowded:
         notes.append(f"Beyond the {most_levels} commonest, the levels of {crowded} are average.")
 
     # A spline has at least four functions.

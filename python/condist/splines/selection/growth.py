@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from condist._typing import Floats
-from condist.splines.likelihoods.base import Context, Fit, Likelihood, Strength
+from condist.splines.likelihoods.base import Likelihood, Strength
+from condist.splines.likelihoods.fit import Context, Fit
 from condist.splines.selection.candidate import Candidate
 from condist.splines.selection.residual_tests import missing_detail, suggested_pairs
 from condist.splines.solver.newton import NoMaximumError

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from condist.splines.likelihoods.base import Context, Fit, Likelihood, Strength
+from condist.splines.likelihoods.base import Likelihood, Strength
+from condist.splines.likelihoods.fit import Context, Fit
+from condist.splines.selection.absorption import absorbed
 from condist.splines.selection.candidate import Candidate
 from condist.splines.selection.defaults import default_candidates
 from condist.splines.selection.growth import grown
@@ -15,11 +17,13 @@ from condist.terms import Role, Terms, added, linear
 
 def select(likelihood: Likelihood[Context], terms: Terms | None, penalty: Strength) -> Fit[Context]:
     """The fit of the user's terms, or of default ones, with the knots left open filled in."""
-    candidates, notes = (
-        ([Candidate(_with_indicators(likelihood, terms), Resolution({}))], [])
-        if terms
-        else default_candidates(likelihood)
-    )
+    notes: list[str] = []
+    if terms is None:
+        candidates, notes = default_candidates(likelihood)
+    else:
+        candidates = [Candidate(_with_indicators(likelihood, terms), Resolution({}))]
+    likelihood, rest, effect = absorbed(likelihood, candidates[0].terms, terms is None)
+    candidates[0] = replace(candidates[0], terms=rest)
     if any(spec.is_automatic for spec in candidates[-1].terms.specs):
         fewer = (dict.fromkeys(range(len(likelihood.variables)), share) for share in (0.3, 0))
         candidates += [candidates[-1].varied(detail=detail) for detail in fewer]
@@ -30,7 +34,8 @@ def select(likelihood: Likelihood[Context], terms: Terms | None, penalty: Streng
             failure = error
         else:
             fit = grown(likelihood, candidate, fit, penalty, may_interact=terms is None)
-            return replace(fit, notes=(*notes, *fit.notes), is_selected=terms is None)
+            fitted = added([fit.terms or rest, effect])
+            return replace(fit, terms=fitted, notes=(*notes, *fit.notes), is_selected=not terms)
     raise failure
 
 

@@ -38,23 +38,25 @@ def maximise_robustly(
     objective: Objective, sandwich: Sandwich, penalty: Penalty, strength: float | None
 ) -> Solution:
     """`maximise`, in turn with measuring phi. The covariance includes phi, which is the scale."""
-    scale, guess = sandwich.first_scale if strength is None else 1.0, None
+    scale = sandwich.first_scale if strength is None else 1.0
     for _ in range(_MOST_ROUNDS):
-        used, found = scale, maximise(_divided(objective, scale), penalty, strength, guess)
+        used, found = scale, maximise(_divided(objective, scale), penalty, strength)
         bread, edf = found.covariance / used, float(found.freedom.sum())
         meat, least = sandwich.meat(found.coefficients, bread, edf)
         # A perfect fit would drive phi to zero.
         scale = max(np.vdot(bread, meat) / max(edf, 1e-9), least, 1e-12 * sandwich.first_scale)
         if strength is not None or abs(np.log(scale / used)) < _SETTLED:
             break
-        objective = replace(objective, start=found.coefficients, at_start=None)
-        guess = found.log_strengths
+        objective = replace(
+            objective, start=found.coefficients, at_start=None, guess=found.log_strengths
+        )
     information = used * found.information
     covariance = bread @ (meat - scale * information) @ bread + scale * bread
     return found._replace(
         covariance=covariance,
         value=used * found.value,
         information=information,
+        diagonal=used * found.diagonal,
         scale=scale,
         cluster_effect=scale / (least or scale),
     )

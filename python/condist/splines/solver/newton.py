@@ -55,6 +55,8 @@ class Objective:
     at_start: Derivatives | None = None
     #: Whether the information is the same everywhere.
     is_quadratic: bool = False
+    #: The log strengths of a similar fit, from which their choice starts.
+    guess: Floats | None = None
 
 
 class Solution(NamedTuple):
@@ -66,6 +68,8 @@ class Solution(NamedTuple):
     value: float
     information: Floats
     log_strengths: Floats | None = None
+    #: The diagonal of the penalty.
+    diagonal: Floats | float = 0.0
     #: The number by which the log-likelihood was divided, to weigh it against the penalty.
     scale: float = 1.0
     #: How many times larger that is than if the rows of a cluster were independent.
@@ -74,13 +78,8 @@ class Solution(NamedTuple):
     smoothing_error: Floats | float = 0.0
 
 
-def maximise(
-    objective: Objective, penalty: Penalty, strength: float | None, guess: Floats | None = None
-) -> Solution:
-    """Maximise under a penalty of this ``strength``, or of one chosen from the data if None.
-
-    That choice starts from the log strengths ``guess``, if there are any.
-    """
+def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> Solution:
+    """Maximise under a penalty of this ``strength``, or of one chosen from the data if None."""
     coefficients = objective.start
     at = objective.at_start or objective.evaluate(coefficients, True)
     if not is_finite(at):
@@ -90,7 +89,7 @@ def maximise(
     if strength == 0:
         return _maximise_unpenalised(objective, penalty, at)
 
-    guess = guess if strength is None else penalty.fixed(strength)
+    guess = objective.guess if strength is None else penalty.fixed(strength)
     smoother = Smoother(penalty, at.information, objective.size, objective.least_dispersion, guess)
     is_near = objective.is_quadratic
     for iteration in range(_MAX_ITERATIONS):
@@ -123,7 +122,9 @@ def maximise(
     if strength is None:
         doubt = smoothing_error(solution.covariance, coefficients, solution.freedom, trial, penalty)
         solution = solution._replace(smoothing_error=doubt)
-    return solution._replace(log_strengths=trial.log_strengths, scale=trial.dispersion)
+    return solution._replace(
+        log_strengths=trial.log_strengths, diagonal=trial.diagonal, scale=trial.dispersion
+    )
 
 
 def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivatives) -> Solution:
@@ -141,7 +142,11 @@ def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivative
         if np.linalg.norm(whitened / np.sqrt(values)) <= _LAST_STEP * unit:
             at = _expected(objective, at._replace(value=at.value + promise / 2), coefficients)
             covariance = basis @ np.linalg.solve(basis.T @ at.information @ basis, basis.T)
-            return _solution(at, coefficients + root @ whitened, covariance)
+            found = _solution(at, coefficients + root @ whitened, covariance)
+            if objective.least_dispersion != 0:
+                return found
+            dispersion = -2 * at.value / max(objective.size - len(values), 1)
+            return found._replace(scale=max(dispersion, 1e-24))
         reached = ascent.climb(coefficients, at, inverse.dot, _ENOUGH * promise)
         if reached.coefficients is coefficients:
             break

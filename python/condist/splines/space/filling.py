@@ -10,7 +10,7 @@ from condist.splines.space import bases
 from condist.splines.space.knots import follow_tails, quantile_breaks, separated, warp_of, warped
 from condist.splines.space.margin import Margin
 from condist.splines.space.variables import Variable
-from condist.terms import MarginSpec
+from condist.terms import DIRECTIONS, MarginSpec
 
 #: The limits of the Rust core: its quadrature, and its 16-bit numbers of cells.
 _MAX_INTEGRATED_DEGREE = 15
@@ -110,7 +110,10 @@ def margin_of(
     degree, warp = spec.degree, None
     if spec.is_automatic and is_covariate:
         degree = sample.count_distinct(degree + 1) - 1
-        is_plain = spec == MarginSpec("spline", spec.variable) and column.span is None
+        is_plain = (
+            spec == MarginSpec("spline", spec.variable, monotone=spec.monotone)
+            and column.span is None
+        )
         if is_plain and resolution.warps and (warp := warp_of(sample)):
             sample = sample.mapped(partial(warped, warp=warp))
             ends = float(sample.values[0]), float(sample.values[-1])
@@ -141,7 +144,7 @@ def margin_of(
             table = bases.b_splines(bent, degree)
             other = Margin.from_pieces(label, None, "spline", bent, table, free_degree=free_degree)
             return replace(margin, spectral=other.spectral, roughness=other.roughness)
-    return margin if warp is None else replace(margin, warp=warp)
+    return replace(margin, warp=warp, direction=DIRECTIONS[spec.monotone])
 
 
 def _levels(spec: MarginSpec, column: Variable, most: int | None) -> Margin:

@@ -59,10 +59,17 @@ class FittedFunction(Record, kind="function"):
 
     def less_mean(self, means: Floats) -> Self:
         """The function less its mean, under a measure that gives the basis functions ``means``."""
+        return self._less(means[None], np.zeros(1, np.intp))
+
+    def less_section(self, columns: Sequence[Floats]) -> Self:
+        """The function less its value at one row of covariates, at the same place on the axis."""
+        return self._less(*self.space.section(columns))
+
+    def _less(self, mapping: Floats, places: Integers) -> Self:
         coefficients, covariance = self.coefficients.copy(), self.covariance.copy()
-        coefficients[0] -= means @ coefficients
-        covariance[0] -= means @ covariance
-        covariance[:, 0] -= covariance @ means
+        coefficients[places] -= mapping @ coefficients
+        covariance[places] -= mapping @ covariance
+        covariance[:, places] -= covariance @ mapping.T
         return replace(self, coefficients=coefficients, covariance=covariance)
 
     def root_mean_squares(self) -> tuple[float, float]:

@@ -84,6 +84,12 @@ class Layout:
         for spec, column in zip(self.specs, used, strict=True):
             check_spec(spec, column)
 
+        for j in {j for product in self.products if len(product) > 1 for j in product}:
+            if self.specs[j].monotone:
+                raise ValueError(
+                    f"{self.specs[j]} is in a product, but only a main effect can be monotone. "
+                    "In a conditional density, or with over two classes, all effects are products."
+                )
         orders = self.orders
         # The paper's rate for twice differentiable functions. The factors are generous, since a
         # penalty undoes a surplus, but less so in products, whose size multiplies.

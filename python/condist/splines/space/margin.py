@@ -45,6 +45,8 @@ class Margin(Record, kind="margin"):
     level_names: tuple[str, ...] = ()
     #: A centre and a scale, if the pieces are polynomials in `warped` values.
     warp: tuple[float, float] | None = None
+    #: 1 if its main effect may only rise, and -1 if it may only fall.
+    direction: int = 0
 
     @classmethod
     def from_pieces(

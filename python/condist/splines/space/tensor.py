@@ -159,6 +159,13 @@ class Space(Record, kind="space"):
         places = self._places[0] * grid.shape[1] + self._places[1]
         return grid.reshape(len(grid) * grid.shape[1], -1)[np.ix_(places, places)]
 
+    def section(self, columns: Sequence[Floats]) -> tuple[Floats, Integers]:
+        """The map from a function to its section at one row of covariates, and where that lands."""
+        sums = self.design(columns, 1, 1).sums(np.ones(1), None)[1]
+        (rows, along), values = self._places, self._transform.T @ sums
+        places = np.flatnonzero(rows == 0)
+        return values[rows] * np.equal.outer(along[places], along), places
+
     def across_axis(self, gram: Floats) -> Floats:
         """The inner product that pairs a `design`'s Gram matrix with equal mass along the axis."""
         rows, columns = self._places

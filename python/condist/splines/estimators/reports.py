@@ -1,0 +1,156 @@
+"""The numbers that go into a paper: contrasts with their errors, and tests of terms."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
+
+from condist._summary import Summary
+from condist._typing import Floats
+from condist.data.cells import label_of
+from condist.splines.likelihoods.fit import Fit, estimated_terms
+from condist.splines.space.function import FittedFunction
+from condist.splines.space.margin import Margin
+from condist.splines.space.tensor import Space, Term, multiply
+
+
+def coefficient_table(
+    fit: Fit[Any],
+    freedom: float,
+    reference: Mapping[Any, Any],
+    confidence: float,
+    exponentiate: bool,
+) -> Summary:
+    """Treatment contrasts, with Student's t on ``freedom`` degrees of freedom."""
+    function, named = fit.function, dict(_contrasts(fit, reference))
+    contrasts = np.reshape(list(named.values()), (len(named), function.space.dimension))
+    values = contrasts @ function.coefficients
+    errors = np.sqrt(np.maximum(((contrasts @ function.covariance) * contrasts).sum(axis=1), 0))
+    reach = stdtrit(freedom, (1 + confidence) / 2) * errors
+    with np.errstate(all="ignore"):
+        scores, shown = values / errors, np.exp if exponentiate else np.asarray
+        columns = {
+            "column": list(named),
+            "coef": shown(values),
+            "std err": errors,
+            "z" if freedom == np.inf else "t": scores,
+            "p": 2 * stdtr(freedom, -np.abs(scores)),
+            f"lower {100 * confidence:g}%": shown(values - reach),
+            f"upper {100 * confidence:g}%": shown(values + reach),
+        }
+    notes = ["Coefficients and limits are ratios; errors are of their logs."] * exponentiate
+    return Summary("Coefficients", columns, [*notes, *fit.notes])
+
+
+def term_table(fit: Fit[Any], terms: Mapping[str, Term], freedom: float) -> dict[str, list[Any]]:
+    """The columns of a summary."""
+    space, rows = fit.function.space, []
+    for label, term in terms.items():
+        component, shares = fit.function.components[term], fit.freedom[space.slices[term]]
+        is_selected = fit.is_selected and len(space.covariates_of(term)) > 1
+        sizes, p = component.root_mean_squares(), _term_test(component, shares, freedom)
+        rows.append((label, len(shares), round(shares.sum(), 2) + 0.0, *sizes, p, is_selected))
+    if (effect := fit.effect) is not None:
+        label, count = fit.schema.labels[effect.grouping.column], len(effect.values)
+        size = np.sqrt(np.vdot(effect.values, effect.values) / count)
+        error = np.sqrt(np.einsum("gii->", effect.posterior) / count)
+        rows.append((label, effect.values.size, round(effect.edf, 2), size, error, effect.p, False))
+    headings = "term", "parameters", "edf", "rms effect", "rms error", "p", "selected"
+    return {heading: [row[k] for row in rows] for k, heading in enumerate(headings)}
+
+
+def _term_test(component: FittedFunction, shares: Floats, freedom: float) -> float:
+    """The p-value of Wald's test that a component is zero.
+
+    If its coefficients keep the ``shares`` s of their unpenalised estimates, the statistic is about
+    a sum of s times chi-squares, to which a scaled chi-square is fitted (Satterthwaite, 1946).
+    """
+    values, vectors = np.linalg.eigh(component.inner_product)
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    variances, rotation = np.linalg.eigh(root.T @ component.covariance @ root)
+    is_seen, shares = variances > 1e-12 * variances[-1], np.clip(shares, 0, 1)
+    if not is_seen.any() or shares.sum() < 1e-9:
+        return np.nan if shares.sum() > 0.5 or not len(shares) else 1.0
+    statistic = (
+        (component.coefficients @ root @ rotation)[is_seen] ** 2 / variances[is_seen]
+    ).sum()
+    degrees = shares.sum() ** 2 / (shares @ shares)
+    ratio = statistic / shares.sum()
+    return float(
+        chdtrc(degrees, ratio * degrees) if freedom == np.inf else fdtrc(degrees, freedom, ratio)
+    )
+
+
+def random_variances(fit: Fit[Any]) -> dict[str, float]:
+    """The variance of each random intercept and slope, in the units of X."""
+    space, found = fit.function.space, {}
+    if fit.effect is not None:
+        columns = [fit.effect.grouping.column, fit.effect.grouping.slope]
+        for k, variance in enumerate(fit.effect.covariance_in_units().diagonal()):
+            found[":".join(fit.schema.labels[j or 0] for j in columns[: k + 1])] = float(variance)
+    for term, own in space.slices.items():
+        margins = [space.margins[j] for j in term]
+        kinds = sorted(margin.kind for margin in margins)
+        is_random = kinds in (["random"], ["linear", "random"]) and own.stop > own.start
+        if is_random and fit.log_strengths is not None and fit.prior_variances is not None:
+            factors = [m.rank if m.kind == "random" else _slope(m)[1] ** 2 for m in margins]
+            label = ":".join(margin.label for margin in margins)
+            found[label] = float(fit.prior_variances[own.start] * np.prod(factors))
+    return found
+
+
+def random_notes(fit: Fit[Any]) -> list[str]:
+    notes = [f"Standard deviation of {k}: {v**0.5:.4g}." for k, v in random_variances(fit).items()]
+    if fit.effect is not None and len(both := fit.effect.covariance_in_units()) == 2:
+        correlation = both[0, 1] / max(np.sqrt(both[0, 0] * both[1, 1]), 1e-300)
+        notes.append(f"Correlation of the random intercept and slope: {correlation:.3g}.")
+    return notes
+
+
+def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[str, Floats]]:
+    """Each coefficient's name, and its combination of ours.
+
+    It is a difference in its own variables, with other lines at 0, other factors at their
+    reference levels, and smooth and random terms at their means.
+    """
+    space, labels = fit.function.space, fit.schema.labels
+    chosen = {labels[k] if isinstance(k, int) else k: level for k, level in reference.items()}
+    factors = [margin.label for margin in space.margins if margin.kind == "factor"]
+    if unknown := [name for name in chosen if name not in factors]:
+        raise ValueError(f"reference names {unknown}, but the model's factors are {factors}.")
+    bases, steps = [], []
+    for j, margin in enumerate(space.margins):
+        base, step = fit.function.inner_product[0, space.slices[j,]], {}
+        if margin.kind == "factor":
+            names, level = list(margin.level_names), chosen.get(margin.label)
+            if level is not None and label_of(level) not in names:
+                raise ValueError(f"{margin.label!r} has no level {level!r}. It has {names}.")
+            base = margin.spectral[0 if level is None else names.index(label_of(level)), 1:]
+            rows = zip(names, margin.spectral[:, 1:] - base, strict=False)
+            step = {f"{margin.label}={name}": row for name, row in rows if row.any()}
+        elif margin.kind == "random":
+            base = np.zeros_like(base)
+        elif margin.kind != "fourier" and margin.rank == 2 and len(margin.breaks) == 2:
+            at_zero, slope = _slope(margin)
+            base, step = np.array([at_zero]), {margin.label: np.array([slope])}
+        bases.append(base)
+        steps.append(step)
+    for term in estimated_terms(space, fit.cancelled):
+        holders = [(other, own) for other, own in space.slices.items() if {*term} <= {*other}]
+        for picked in product(*(steps[j] for j in term)):
+            taken, row = dict(zip(term, picked, strict=True)), np.zeros(space.dimension)
+            for other, own in holders:
+                parts = (steps[j][taken[j]] if j in taken else bases[j] for j in other)
+                row[own] = reduce(np.multiply.outer, parts, np.ones(())).ravel()
+            yield ":".join(picked) or "intercept", row
+
+
+def _slope(margin: Margin) -> tuple[float, float]:
+    """The value at 0 and the slope of the one spectral function of a straight line."""
+    ends, design = margin.edges, Space((margin,), ((0,),)).design
+    low, high = multiply(design([ends], 2, 1), margin.spectral[:, 1:].copy())[:, 0]
+    slope = (high - low) / (ends[1] - ends[0])
+    return float(low - slope * ends[0]), float(slope)

@@ -1,0 +1,97 @@
+"""What is computed from the training rows of a Cox model: bands, and the test of its assumption."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from condist._typing import Floats
+from condist.splines.likelihoods.cox import Cohort, stratum_starts
+from condist.splines.likelihoods.fit import Fit
+from condist.splines.space.function import FittedFunction
+from condist.splines.space.tensor import Term, multiply
+
+
+def proportionality_tests(
+    fit: Fit[Any], cohort: Cohort, terms: Sequence[Term]
+) -> list[tuple[float, int, float]]:
+    """The chi-square, degrees of freedom and p-value of each term, and then of all together.
+
+    It is the score test of Grambsch and Therneau (1994) for effects that change with one minus the
+    Kaplan-Meier curve. A penalised term is tested through its fitted effect alone.
+    """
+    function, sets, owners = fit.function, cohort.sets, []
+    directions = [np.zeros((function.space.dimension, 0))]
+    for k, term in enumerate(terms):
+        own = np.eye(function.space.dimension)[:, function.space.slices[term]]
+        if own.shape[1] > 1 and (fit.freedom @ own).mean() < 0.99:
+            own = own @ (function.coefficients @ own)[:, None]
+        directions.append(own)
+        owners += [k] * own.shape[1]
+    eta, values = _at_entries(function, cohort)
+    values = values @ np.hstack(directions)
+    values = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-300)
+    risks, hazards, means = sets.steps(eta, values)
+    # Event times count from the latest.
+    clock = _kaplan_meier(cohort, sets.times[::-1][sets.step_times])
+    at_entries = _kaplan_meier(cohort, cohort.stop[sets.rows])
+    scores, blocks = [], []
+    for power in range(3):
+        expected = risks * sets.while_at_risk((hazards * clock**power)[:, None])[:, 0]
+        weights = sets.step_weights * clock**power
+        scores.append((sets.events * at_entries**power) @ values - weights @ means)
+        blocks.append((values.T * expected) @ values - (means.T * weights) @ means)
+    carried = blocks[1] @ np.linalg.pinv(blocks[0], 1e-10, hermitian=True)
+    score, variance = scores[1] - carried @ scores[0], blocks[2] - carried @ blocks[1]
+    tests = []
+    for is_own in [*np.equal.outer(range(len(terms)), owners), np.ones(len(owners), bool)]:
+        solution, _, rank, _ = np.linalg.lstsq(variance[is_own][:, is_own], score[is_own], 1e-10)
+        statistic = float(score[is_own] @ solution) / cohort.design_effect
+        tests.append((statistic, int(rank), float(chdtrc(rank, statistic)) if rank else np.nan))
+    return tests
+
+
+def relative_errors(
+    function: FittedFunction, cohort: Cohort, matrix: Floats, times: Floats
+) -> Floats:
+    """The standard error of each row's log cumulative hazard at each time (Tsiatis, 1981)."""
+    sets, space = cohort.sets, function.space
+    _, hazards, means = sets.steps(*_at_entries(function, cohort))
+    table = np.column_stack([hazards, hazards**2 / sets.step_weights, hazards[:, None] * means])
+    firsts = np.flatnonzero(np.diff(sets.step_times, prepend=-1))
+    jumps = np.add.reduceat(table, firsts)[::-1]
+    new = multiply(space.design(space.columns(matrix), len(matrix), 1), space.covariate_basis)
+    errors, starts = np.full((len(matrix), len(times)), np.nan), stratum_starts(sets.strata)
+    for start, stop in zip([0, *starts], [*starts, len(jumps)], strict=True):
+        rows, stops = np.ones(len(matrix), bool), cohort.stop
+        if sets.strata is not None:
+            rows = matrix[:, cohort.strata] == sets.strata[start]
+            stops = stops[cohort.matrix[:, cohort.strata] == sets.strata[start]]
+        passed = sets.times[start:stop].searchsorted(times, side="right")
+        sums = np.cumsum(jumps[start:stop], axis=0)[np.maximum(passed - 1, 0)]
+        own, average = new[rows], sums[:, 2:] / sums[:, :1]
+        carried = own @ function.covariance
+        variances = (carried * own).sum(axis=1)[:, None] - 2 * carried @ average.T
+        variances += (average @ function.covariance * average).sum(axis=1)
+        variances += cohort.design_effect * sums[:, 1] / sums[:, 0] ** 2
+        # The data say nothing of later times.
+        errors[rows] = np.where(times > stops.max(), np.nan, np.sqrt(np.maximum(variances, 0)))
+    return errors
+
+
+def _at_entries(function: FittedFunction, cohort: Cohort) -> tuple[Floats, Floats]:
+    """Eta and the basis, at the entries of the risk sets."""
+    space, matrix = function.space, cohort.matrix[cohort.sets.rows]
+    values = multiply(space.design(space.columns(matrix), len(matrix), 1), space.covariate_basis)
+    return values @ function.coefficients, values
+
+
+def _kaplan_meier(cohort: Cohort, at: Floats) -> Floats:
+    """One minus the pooled curve, just before some times."""
+    counts = cohort.weights if cohort.is_frequency else np.ones(len(cohort.stop))
+    times, places = np.unique(cohort.stop, return_inverse=True)
+    entered = np.bincount(times.searchsorted(cohort.start, "right"), counts, len(times) + 1)
+    leaving, deaths = np.bincount(places, counts), np.bincount(places, counts * cohort.event)
+    at_risk = np.maximum(np.cumsum(entered[:-1] - leaving) + leaving, leaving)
+    return 1 - np.append(1, np.cumprod(1 - deaths / at_risk))[times.searchsorted(at)]

@@ -1,0 +1,69 @@
+"""The value that a fit is."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeAlias, TypeVar
+
+from condist._typing import Floats
+from condist.data import Schema
+from condist.splines.space.effect import RandomEffect
+from condist.splines.space.function import FittedFunction
+from condist.splines.space.tensor import Space, Term
+from condist.storage import Record
+from condist.terms import Terms
+
+Context = TypeVar("Context")
+#: Which terms a likelihood does not depend on. The "covariates" are all terms without the axis.
+Cancelled: TypeAlias = Literal["nothing", "constant", "covariates"]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Record, Generic[Context], kind="spline_fit"):
+    """A fitted spline model."""
+
+    schema: Schema
+    function: FittedFunction
+    cancelled: Cancelled
+    #: Each coefficient's share of the effective degrees of freedom.
+    freedom: Floats
+    log_likelihood: float
+    #: What predictions need beside the function, such as a family or a baseline hazard.
+    context: Context
+    terms: Terms | None = None
+    #: What was done to the data, in sentences for the summary.
+    notes: tuple[str, ...] = ()
+    #: The log-likelihood over this counts as that of independent observations.
+    scale: float = 1.0
+    #: The effective number of clusters, if the errors are sandwich estimates.
+    clusters: float | None = None
+    #: The part of the scale that is due to dependence within clusters.
+    cluster_effect: float = 1.0
+    #: Whether the data chose the interactions.
+    is_selected: bool = False
+    #: The smoothing parameters, and each coefficient's prior variance under them.
+    log_strengths: Floats | None = None
+    prior_variances: Floats | None = None
+    #: How many parameters of the family were estimated beside the function.
+    extra_parameters: int = 0
+    #: A random effect that is no part of the function.
+    effect: RandomEffect | None = None
+
+    def eta(self, matrix: Floats, threads: int) -> Floats:
+        """`FittedFunction.along_axis`, with the random effect."""
+        eta = self.function.along_axis(matrix, threads)
+        return eta if self.effect is None else eta + self.effect.at(matrix)[:, None]
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, with the log-likelihood over its scale."""
+        return float(2 * (self.edf + self.extra_parameters - self.log_likelihood / self.scale))
+
+    @property
+    def edf(self) -> float:
+        return float(self.freedom.sum()) + (self.effect.edf if self.effect else 0)
+
+
+def estimated_terms(space: Space, cancelled: Cancelled) -> list[Term]:
+    """The terms of a space that do not cancel."""
+    if cancelled == "covariates":
+        return [term for term in space.slices if space.covariates_of(term) != term]
+    return [term for term in space.slices if term or cancelled == "nothing"]

@@ -1,0 +1,236 @@
+"""Regression with one random effect, whose block of the information is diagonal.
+
+For given coefficients, each level's effects are found on their own. That leaves a concave profile
+likelihood of the coefficients, whose information is a Schur complement, in time linear in the
+levels. The effects' covariance maximises the restricted likelihood, which beyond the Gaussian
+family is Laplace's approximation (Breslow and Clayton, 1993).
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import chdtrc
+
+from condist import _core
+from condist._typing import Floats, Integers
+from condist.splines.likelihoods.base import Strength
+from condist.splines.likelihoods.fit import Fit
+from condist.splines.likelihoods.regression import Noise, Regression
+from condist.splines.solver.evidence import Sandwich
+from condist.splines.solver.levels import (
+    Blocks,
+    Restricted,
+    contracted,
+    inverses,
+    sandwiched,
+    shrinkers,
+)
+from condist.splines.solver.newton import Objective
+from condist.splines.space.effect import Grouping, RandomEffect
+from condist.splines.space.tensor import Derivatives, Space, multiply
+
+#: Newton's steps in a level's effects are no longer than this on a log or logit scale.
+_LONGEST_STEP, _MOST_STEPS = 2.0, 100
+#: The logs of the ratios of the effects' standard deviation to the noise's that are searched.
+_LOG_RATIOS = -10.0, 12.0
+
+
+@dataclass(frozen=True)
+class MixedRegression(Regression):
+    """``root @ root.T`` is the covariance of a level's effects over the dispersion."""
+
+    grouping: Grouping = field(kw_only=True)
+    root: Floats = field(kw_only=True)
+
+    @cached_property
+    def _located(self) -> tuple[Integers, Floats]:
+        return self.grouping.locate(self.data.matrix)
+
+    @cached_property
+    def _last_effects(self) -> Floats:
+        """Where the next search starts, in units of `root`. Only the speed depends on it."""
+        return np.zeros((len(self.grouping.levels), len(self.root)))
+
+    def fit(self, space: Space, penalty: Strength) -> Fit[Noise]:
+        # A copy starts its searches afresh, so that no fit depends on an earlier one.
+        return Regression.fit(self._carried(replace(self)), space, penalty)
+
+    def _objective(
+        self,
+        space: Space,
+        design: _core.SplineDesign,
+        start: Floats,
+        first: Derivatives | None = None,
+    ) -> Objective:
+        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
+            blocks, whitened = self._blocks(space, design, coefficients, full)
+            at = blocks.fixed._replace(value=blocks.fixed.value - np.vdot(whitened, whitened) / 2)
+            if not full:
+                return at
+            carried = shrinkers(blocks.curvatures, self.root)[0] @ blocks.cross
+            return at._replace(information=at.information - contracted(blocks.cross, carried))
+
+        plain = super()._objective(space, design, start)
+        return replace(plain, evaluate=evaluate, expected_information=None)
+
+    def _value(self, space: Space, design: _core.SplineDesign, coefficients: Floats) -> float:
+        return self._blocks(space, design, coefficients, False)[0].fixed.value
+
+    def _offsets(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Each row's offset with the best effects for ``eta`` in it, and those over `root`."""
+        (places, factors), whitened, root = self._located, self._last_effects, self.root
+        known = 0 if self._problem.offsets is None else self._problem.offsets
+        is_done = False
+        for _ in range(_MOST_STEPS):
+            offsets = known + np.einsum("ij,ij->i", (whitened @ root.T)[places], factors)
+            if is_done:
+                break
+            scores, curvatures = self._level_sums(*self._weighted_rows(eta + offsets))
+            step = (
+                inverses(sandwiched(root.T, curvatures))[0] @ (scores @ root - whitened)[..., None]
+            )
+            length = np.abs(step[..., 0] @ root.T).max(axis=1, keepdims=True)
+            if not np.isfinite(length).all():
+                break
+            is_done = self.family.is_quadratic or length.max() < 1e-6
+            share = 1 if is_done else np.minimum(1, _LONGEST_STEP / np.maximum(length, 1e-300))
+            whitened += share * step[..., 0]
+        return offsets, whitened
+
+    def _mean(self, design: _core.SplineDesign, local: Floats) -> Floats:
+        eta = multiply(design, local)[:, 0]
+        return self.family.mean(eta + self._offsets(eta)[0])
+
+    def _weighted_rows(self, eta: Floats) -> tuple[Floats, Floats]:
+        scores, curvatures = self._rows(self.family.mean(eta))
+        weights = self.data.weights
+        return (scores, curvatures) if weights is None else (weights * scores, weights * curvatures)
+
+    def _level_sums(self, scores: Floats, curvatures: Floats) -> tuple[Floats, Floats]:
+        places, factors = self._located
+        first = [np.bincount(places, scores * a) for a in factors.T]
+        second = [[np.bincount(places, curvatures * a * b) for a in factors.T] for b in factors.T]
+        return np.array(first, float).T, np.array(second, float).T
+
+    def _blocks(
+        self, space: Space, design: _core.SplineDesign, coefficients: Floats, full: bool
+    ) -> tuple[Blocks, Floats]:
+        """The derivatives at the best effects, and those effects over `root`."""
+        local, problem, count = space.to_local(coefficients), self._problem, len(self._last_effects)
+        offsets, whitened = self._offsets(eta := multiply(design, local)[:, 0])
+        weights, empty = self._by_trial.weights, np.empty(0)
+        sums = design.regression(local, self.family.kernel, problem.y, weights, offsets, False)
+        fixed = space.from_local((sums[0] - problem.saturated, *sums[1:]))
+        if not full:
+            return Blocks(fixed, empty, empty, empty, empty), whitened
+        scores, curvatures = self._weighted_rows(eta + offsets)
+        information = space.from_local(design.sums(scores, curvatures)).information
+        levels = self._located[0].astype(np.uintp), count
+        cross = [
+            space.from_cluster_sums(design.cluster_sums(curvatures * factor, levels), count)
+            for factor in self._located[1].T
+        ]
+        by_level = *self._level_sums(scores, curvatures), np.stack(cross, axis=1)
+        return Blocks(
+            fixed._replace(information=information), whitened @ self.root.T, *by_level
+        ), whitened
+
+    def _meat(
+        self,
+        space: Space,
+        design: _core.SplineDesign,
+        coefficients: Floats,
+        bread: Floats,
+        edf: float,
+    ) -> tuple[Floats, float]:
+        """The profile's scores are independent only between levels, or the user's groups."""
+        eta, data = multiply(design, space.to_local(coefficients))[:, 0], self.data
+        scores, curvatures = self._weighted_rows(eta + self._offsets(eta)[0])
+        clusters = self._located[0].astype(np.uintp), len(self._last_effects)
+        if data.groups is not None and self.clusters is not None:
+            clusters = self._merged_clusters(space.dimension)
+        sums = space.from_cluster_sums(design.cluster_sums(scores, clusters), clusters[1])
+        by_level = self._level_sums(scores, curvatures)[1]
+        edf += np.vdot(shrinkers(by_level, self.root)[0], by_level)
+        rows = self._squares(scores / data.row_weights).sum() / curvatures.sum()
+        least = rows * data.size / max(data.size - edf, 1)
+        return sums.T @ sums * (clusters[1] / max(clusters[1] - 1, 1)), float(least)
+
+    def _maximise(
+        self,
+        space: Space,
+        objective: Objective,
+        gram: Floats,
+        penalty: Strength,
+        sandwich: Sandwich | None = None,
+    ) -> Fit[Any]:
+        """The fit with its effect, whose covariances are still over the dispersion."""
+        fit = super()._maximise(space, objective, gram, penalty, sandwich)
+        blocks, _ = self._blocks(space, self._design(space), fit.function.coefficients, True)
+        posterior = shrinkers(blocks.curvatures, self.root)[0]
+        loadings, prior = posterior @ blocks.cross, self.root @ self.root.T
+        # The effects' degrees of freedom, less those that they share with the function.
+        spread = fit.function.covariance / (1 if sandwich is None else self._scale(fit))
+        lost = contracted(blocks.cross, loadings) - contracted(
+            loadings, blocks.curvatures @ loadings
+        )
+        edf = max(float(np.vdot(posterior, blocks.curvatures) - np.vdot(spread, lost)), 0)
+        effect = RandomEffect(self.grouping, blocks.effects, prior, posterior, loadings, edf)
+        return replace(fit, effect=effect, log_likelihood=blocks.fixed.value, context=blocks)
+
+    def _scale(self, fit: Fit[Any]) -> float:
+        return fit.scale / self.data.weight_unit
+
+    def _updated(self, fit: Fit[Any], mean: Floats, penalty: Strength) -> tuple[Self, float]:
+        other, change = super()._updated(fit, mean, penalty)
+        criterion, rows = self._criterion(fit), np.tril_indices(len(self.root))
+        if len(self.root) == 1:
+            found = minimize_scalar(
+                lambda log: criterion(np.exp([[log]])), bounds=_LOG_RATIOS, options={"xatol": 1e-3}
+            )
+            root = np.exp([[found.x]])
+        else:
+
+            def filled(entries: Floats) -> Floats:
+                matrix = np.zeros(self.root.shape)
+                matrix[rows] = entries * np.linalg.norm(self.root)
+                return matrix
+
+            start = self.root[rows] / np.linalg.norm(self.root) + 0.01
+            root = filled(minimize(lambda entries: criterion(filled(entries)), start).x)
+        # The fall of the criterion is the square of the move, in standard errors.
+        fall = max(criterion(self.root) - criterion(root), 0)
+        if fall < 1e-4 and other is self:
+            return self, change
+        return self._carried(replace(other, root=root)), max(change, np.sqrt(fall) * 2)
+
+    def _carried(self, other: Self) -> Self:
+        vars(other).update(clusters=self.clusters, _located=self._located)
+        return other
+
+    def _criterion(self, fit: Fit[Any]) -> Restricted:
+        assert fit.prior_variances is not None
+        is_free = self.family.has_dispersion and fit.clusters is None
+        diagonal = self._scale(fit) / fit.prior_variances
+        size = self.data.size - np.count_nonzero(diagonal < 1e-5) if is_free else None
+        return Restricted(fit.context, fit.function.coefficients, diagonal, self._scale(fit), size)
+
+    def _finished(self, fit: Fit[Any], mean: Floats) -> Fit[Noise]:
+        finished, effect, unit = super()._finished(fit, mean), fit.effect, self._problem.scale
+        assert effect is not None
+        criterion, count = self._criterion(fit), len(self.root)
+        ratio = max(criterion(0 * self.root) - criterion(self.root), 0)
+        # A variance of zero lies on the boundary (Stram and Lee, 1994).
+        p = (chdtrc(1, ratio) if count == 1 else chdtrc(2, ratio) + chdtrc(3, ratio)) / 2
+        variance = unit**2 * self._scale(fit)
+        effect = replace(
+            effect,
+            values=unit * effect.values,
+            p=float(p),
+            prior=variance * effect.prior,
+            posterior=variance * effect.posterior,
+        )
+        return replace(finished, effect=effect)
