@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import condist
 import numpy as np
-from condist.terms import spline
+from condist.terms import random, spline
 from scipy import signal, special, stats
 
 KNOTS = np.arange(1, 7) / 7
@@ -193,3 +193,50 @@ class Autoregression(Design):
     def error(self, log_spectrum):
         z = np.exp(-1j * self.points())
         return rmse(log_spectrum, -np.log(2 * np.pi * np.abs(1 - z + 0.7 * z * z) ** 2))
+
+
+@dataclass
+class Additive(Design):
+    """Design G: four smooths of ten functions each, and perhaps a random intercept."""
+
+    family: str = "gaussian"
+    levels: int = 0
+    is_monotone: bool = False
+
+    def covariates_of(self, rng, n):
+        x = rng.random((n, 4))
+        return np.column_stack([x, np.arange(n) % self.levels]) if self.levels else x
+
+    def points(self):
+        return self.covariates_of(np.random.default_rng(99), TEST_POINTS)
+
+    def eta(self, x):
+        smooth = np.sin(2 * np.pi * x[:, 0]) + 4 * (x[:, 1] - 0.5) ** 2 + np.exp(x[:, 2]) - 2
+        effects = np.random.default_rng(98).normal(0, 0.5, self.levels)
+        own = effects[x[:, 4].astype(int)] if self.levels else 0
+        return smooth + 0.5 * np.cos(4 * np.pi * x[:, 3]) + own
+
+    def draw(self, rng, n):
+        eta = self.eta(x := self.covariates_of(rng, n))
+        responses = {
+            "gaussian": lambda: rng.normal(eta),
+            "poisson": lambda: rng.poisson(np.exp(eta)),
+            "negative_binomial": lambda: rng.poisson(rng.gamma(2, np.exp(eta) / 2)),
+            # The power is 1.5 and the dispersion 2.
+            "tweedie": lambda: rng.gamma(rng.poisson(np.exp(eta / 2)), np.exp(eta / 2)),
+        }
+        return x, 1.0 * responses[self.family]()
+
+    def fit(self, x, y):
+        shapes = None, None, "increasing" if self.is_monotone else None, None
+        terms = sum(spline(j, knots=6, monotone=shape) for j, shape in enumerate(shapes))
+        terms = terms + random(4) if self.levels else terms
+        return condist.SplineRegressor(**self.options | {"terms": terms}, family=self.family).fit(
+            x, y
+        )
+
+    def predict(self, model):
+        return model.predict_eta(self.points()).value
+
+    def error(self, eta):
+        return rmse(eta, self.eta(self.points()))

@@ -2,14 +2,15 @@
 
     OMP_NUM_THREADS=1 python benches/splines.py [ROW ...] [--seeds 5]
 
-The peers are glum, pygam, and R with mgcv, logspline, polspline, gss and survival. A time is the
-median over the seeds of the CPU seconds of one fit, and an error is the mean.
+The peers are gamrs, glum, pygam, and R with mgcv, logspline, polspline, gss and survival. A time is
+the median over the seeds of the CPU seconds of one fit, and an error is the mean.
 """
 
 import argparse
 import subprocess
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -60,6 +61,29 @@ def pygam(data, points):
     return seconds, np.log(chance / (1 - chance))
 
 
+def gamrs(design, data, points):
+    """The faster of its REML and fREML. A method that does not cover the model falls back."""
+    from gamrs import CrTerm, Gam, ReTerm, ScTerm
+
+    terms = [CrTerm(j, k=10) for j in range(4)] + [ReTerm(4)] * bool(design.levels)
+    if design.is_monotone:
+        terms[2] = ScTerm(2, "mpi", k=10)
+    family, runs = (
+        {"negative_binomial": "nb", "tweedie": "tw"}.get(design.family, design.family),
+        [],
+    )
+    for method in "REML", "fREML":
+        with warnings.catch_warnings(action="ignore"):
+            seconds, peer = timed(Gam(terms=terms, family=family, method=method).fit, *data)
+        runs.append((seconds, peer.predict(points, scale="link")))
+    return min(runs, key=lambda run: run[0])
+
+
+def beside_gamrs(label, n, **options):
+    design = designs.Additive(**options)
+    return f"G, {label}", design, n, partial(gamrs, design)
+
+
 A = designs.Logistic.space
 ROWS = {
     "glum": ("A, unpenalised", designs.Logistic(A, 0), 1_000_000, glum),
@@ -72,6 +96,15 @@ ROWS = {
     "coxph": ("C, unpenalised", designs.Cox(designs.Cox.space, 0), 100_000, partial(in_r, "coxph")),
     "sscden1": ("D, defaults", designs.Beta(), 2000, partial(in_r, "sscden1")),
     "lspec": ("F, defaults", designs.Autoregression(), 16_384, partial(in_r, "lspec")),
+    **{
+        f"gamrs-{family}-{n}": beside_gamrs(family.capitalize(), n, family=family)
+        for n in (1000, 20_000, 200_000)
+        for family in ("gaussian", "poisson")
+    },
+    "gamrs-random": beside_gamrs("Gaussian, 1,000 random levels", 20_000, levels=1000),
+    "gamrs-nb": beside_gamrs("negative binomial", 20_000, family="negative_binomial"),
+    "gamrs-tweedie": beside_gamrs("Tweedie", 20_000, family="tweedie"),
+    "gamrs-monotone": beside_gamrs("Gaussian, one term monotone", 20_000, is_monotone=True),
 }
 
 

@@ -4,8 +4,9 @@ import condist
 import numpy as np
 import pandas as pd
 import pytest
+from condist.plots import plot_centiles, plot_surface, plot_varying_coefficient
 from condist.plots.splines import component_grid, plot_component, plot_components
-from condist.terms import factor, linear, spline
+from condist.terms import factor, linear, random, spline
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
@@ -86,3 +87,51 @@ def test_each_class_has_its_curve(data):
     assert_allclose([line.get_ydata() for line in ax.lines[1:]], expected.T, atol=1e-12)
     with pytest.raises(ValueError, match="7 is none of the classes"):
         plot_component(model, "a", ax=ax, for_class=7)
+
+
+def test_partial_residuals_are_the_component_plus_the_residual(model, data):
+    X, y = data
+    rug, dots = plot_component(model, "a", ax=Figure().subplots(), X=X, y=y).collections[-2:]
+    assert_allclose(rug.get_offsets()[:, 0], X.a)
+    assert_allclose(dots.get_offsets()[:, 1], model.components(X)["a"].value + y - model.predict(X))
+
+
+def test_a_varying_coefficient_is_the_contrast_of_one_unit(data):
+    X, y = data
+    model = condist.SplineRegressor(spline("a") * linear("b")).fit(X, y)
+    ax = plot_varying_coefficient(model, "a:b", ax=Figure().subplots())
+    x, drawn = ax.lines[-1].get_data()
+    pair = pd.DataFrame({"a": x[0], "b": [0, 1]})
+    value, error = model.predict_eta(pair[1:], relative_to=pair[:1])
+    assert_allclose(drawn[0], value[0])
+    corners = ax.collections[0].get_paths()[0].vertices
+    assert_allclose(corners[corners[:, 0] == x[0], 1].max(), value[0] + 2 * error[0])
+
+
+def test_a_surface_is_eta_and_blank_without_data(data):
+    X, y = data
+    model = condist.SplineRegressor(spline("a") * spline("b")).fit(X, y)
+    whole = model._function.whole((0, 1)).estimate([X.a.to_numpy(), X.b.to_numpy()], len(X), 1)
+    assert_allclose(whole, model.predict_eta(X), atol=1e-9)
+    filled = plot_surface(model, "a:b", X, ax=Figure().subplots()).collections[0]
+    a, b = np.vstack([path.vertices for path in filled.get_paths()]).T
+    # The rows lie in the strip where b - a / 2 is between 0 and 1 / 2.
+    assert 0.25 < np.abs(b - a / 2 - 0.25).max() < 0.4
+
+
+def test_centiles_are_the_quantiles(data):
+    X, y = data
+    model = condist.SplineConditionalDensity().fit(X[["a"]], y)
+    ax = plot_centiles(model, X[["a"]], y, levels=[0.1, 0.9], ax=Figure().subplots())
+    rows = pd.DataFrame({"a": ax.lines[0].get_xdata()})
+    expected = model.predict_distribution(rows).quantiles([0.1, 0.9])
+    assert_allclose([line.get_ydata() for line in ax.lines], expected.T)
+
+
+def test_a_random_effect_is_a_component_like_any_other(data):
+    X, y = data
+    model = condist.SplineRegressor(spline("a") + random(ODD)).fit(X, y)
+    parts = model.components(X)
+    assert_allclose(sum(part.value for part in parts.values()), model.predict(X))
+    assert_allclose(np.sort(component_grid(model, ODD).value), np.unique(parts[ODD].value))
+    assert len(plot_components(model, axes=Figure().subplots(1, 2))) == 2

@@ -4,7 +4,9 @@ import condist
 import numpy as np
 import pytest
 import scoringrules
+from condist.distributions import counts
 from condist.distributions.parametric import InverseGaussianDistributions
+from condist.distributions.tweedie import TweedieDistributions
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.integrate import simpson
@@ -95,12 +97,12 @@ def test_quantiles_invert_the_cdf_and_samples_follow_it(forecast):
 
 def test_counts_follow_scipy_and_scoringrules():
     X, y = draw()
-    counts = np.rint(4 * y)
-    forecast = condist.SplineRegressor(family="poisson").fit(X, counts).predict_distribution(X)
+    seen = np.rint(4 * y)
+    forecast = condist.SplineRegressor(family="poisson").fit(X, seen).predict_distribution(X)
     peer = stats.poisson(forecast.mean())
     assert_allclose(forecast.quantiles(LEVELS).T, peer.ppf(LEVELS[:, None]))
-    assert_allclose(forecast.pmf(counts), peer.pmf(counts))
-    assert_allclose(forecast.crps(counts), scoringrules.crps_poisson(counts, forecast.mean()))
+    assert_allclose(forecast.pmf(seen), peer.pmf(seen))
+    assert_allclose(forecast.crps(seen), scoringrules.crps_poisson(seen, forecast.mean()))
 
 
 def test_a_cox_curve_above_zero_has_a_crps_only_under_a_finite_measure():
@@ -122,3 +124,50 @@ def test_cox_curves_that_reach_zero_are_discrete_distributions():
     gaps = np.abs(times[:, None] - times)
     expected = np.abs(times - 0.1) @ masses - ((gaps @ masses) * masses).sum(axis=0) / 2
     assert_allclose(forecast.crps(0.1), expected)
+
+
+@pytest.mark.parametrize(
+    ("batch", "peer", "unit"),
+    [
+        (counts.NegativeBinomialDistributions(*np.c_[[6.0, 0.4]]), stats.nbinom(0.4, 0.4 / 6.4), 1),
+        (counts.NegativeBinomialDistributions(*np.c_[[0.1, 50]]), stats.nbinom(50, 50 / 50.1), 1),
+        (counts.BinomialDistributions(*np.c_[[0.3, 49]]), stats.binom(49, 0.3), 49),
+        (counts.BinomialDistributions(*np.c_[[0.4, 1]]), stats.binom(1, 0.4), 1),
+    ],
+)
+def test_other_counts_follow_scipy_and_the_literal_sum(batch, peer, unit):
+    k, measure = np.arange(2000), stats.norm(1, 2)
+    assert_allclose(batch.quantiles(LEVELS)[0], peer.ppf(LEVELS) / unit)
+    assert_allclose(batch.cdf_grid(k[:60] / unit)[0], peer.cdf(k[:60]))
+    assert_allclose(batch.pmf(k[:60, None] / unit)[:, 0], peer.pmf(k[:60]))
+    assert_allclose(batch.variance(), peer.var() / unit**2)
+    for y in 0, 1, 17:
+        squares = (peer.cdf(k) - (y <= k)) ** 2
+        assert_allclose(batch.crps(y / unit), squares.sum() / unit, rtol=1e-6)
+        masses = measure.cdf((k + 1) / unit) - measure.cdf(k / unit)
+        assert_allclose(batch.crps(y / unit, measure), squares @ masses, rtol=1e-6)
+
+
+@pytest.mark.parametrize("mean", [2e5, 1e12])
+def test_far_quantiles_of_large_counts_follow_the_cornish_fisher_expansion(mean):
+    z = stats.norm.ppf(LEVELS)
+    found = counts.PoissonDistributions(np.array([mean])).quantiles(LEVELS)[0]
+    assert_allclose(found, mean + z * mean**0.5 + (z * z - 1) / 6, rtol=0, atol=1)
+
+
+def test_the_tweedie_density_is_mgcvs():
+    # ldTweedie(c(0, 0.1, 2, 30), 2, p = 1.4, phi = 1.7)
+    logs = TweedieDistributions(np.full(4, 2.0), 1.7, 1.4).logpdf([0, 0.1, 2, 30])
+    assert_allclose(logs, [-1.4859966, -2.057052, -1.7945566, -19.64412], rtol=1e-7)
+
+
+@pytest.mark.parametrize(("dispersion", "power"), [(1.7, 1.4), (0.005, 1.5), (0.5, 1.1)])
+def test_a_tweedie_is_an_atom_and_the_integral_of_its_density(dispersion, power):
+    batch = TweedieDistributions(np.array([2.0, 0.5]), dispersion, power)
+    y = np.linspace(0, 1, 2001)[:, None] ** 2 * 2 + 1e-300
+    assert_allclose(batch.cdf(2), batch.pmf(0) + simpson(batch.pdf(y), x=y, axis=0), rtol=1e-6)
+    levels = np.maximum(LEVELS[:, None], batch.pmf(0))
+    assert_allclose(batch.cdf(batch.quantiles(LEVELS).T), levels, rtol=1e-6)
+    far = 2 + 30 * y
+    squares = simpson(batch.cdf(y) ** 2, x=y, axis=0) + simpson(batch.ccdf(far) ** 2, x=far, axis=0)
+    assert_allclose(batch.crps(2), squares, rtol=1e-6)

@@ -4,6 +4,7 @@ from condist.plots.bands import plot_bands
 from condist.plots.coefficients import plot_coefficients
 from condist.plots.forecasts import plot_cdfs, plot_pit, plot_reliability
 from condist.plots.residuals import plot_residuals
+from condist.plots.spline_products import plot_centiles, plot_surface, plot_varying_coefficient
 from condist.plots.splines import component_grid, plot_component, plot_components
 from condist.plots.survival import plot_survival
 
@@ -11,11 +12,14 @@ __all__ = [
     "component_grid",
     "plot_bands",
     "plot_cdfs",
+    "plot_centiles",
     "plot_coefficients",
     "plot_component",
     "plot_components",
     "plot_pit",
     "plot_reliability",
     "plot_residuals",
+    "plot_surface",
     "plot_survival",
+    "plot_varying_coefficient",
 ]

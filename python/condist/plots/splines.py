@@ -3,12 +3,16 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from condist._typing import Floats
+from condist._typing import Floats, Table
 from condist.plots.canvas import as_dates, label_categories, label_dates, literal, new_axes
 from condist.splines.estimators.base import SplineModel
+from condist.splines.estimators.classification import SplineClassifier
+from condist.splines.estimators.regression import SplineRegressor
+from condist.splines.space.function import FittedFunction
 from condist.splines.space.margin import Margin
+from condist.splines.space.tensor import Term
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,10 +41,24 @@ def component_grid(model: SplineModel[Any], term: str, points: int = 100) -> Com
     points : int, default=100
         How many values each numeric variable takes.
     """
-    terms = _plottable(model)
-    if term not in terms:
+    effect, schema = model._model.effect, model._model.schema
+    if effect is not None and term == schema.labels[column := effect.grouping.column]:
+        rows = np.full((len(effect.values), len(schema.kinds)), effect.grouping.centre)
+        rows[:, column], known = effect.grouping.levels, schema.levels[column]
+        names = np.array(known or [f"{level:g}" for level in effect.grouping.levels])
+        return ComponentGrid([term], [names], *effect.estimate(model._function, rows, alone=True))
+    return on_grid(model, model._component(find_term(model, term)), points)
+
+
+def find_term(model: SplineModel[Any], term: str) -> Term:
+    """The margins of a main effect or a two-way interaction."""
+    if term not in (terms := _plottable(model)):
         raise ValueError(f"{term!r} is no main effect or two-way interaction among {list(terms)}.")
-    component = model._component(terms[term])
+    return terms[term]
+
+
+def on_grid(model: SplineModel[Any], component: FittedFunction, points: int = 100) -> ComponentGrid:
+    """A function of some of a model's variables, across their ranges."""
     margins = component.space.margins
     axes = [
         m.levels if m.levels is not None else np.linspace(m.edges[0], m.edges[-1], points)
@@ -48,13 +66,19 @@ def component_grid(model: SplineModel[Any], term: str, points: int = 100) -> Com
     ]
     mesh = np.meshgrid(*axes, indexing="ij")
     estimate = component.estimate([values.ravel() for values in mesh], mesh[0].size, 1)
-    shown = [_shown(model, margin, values) for margin, values in zip(margins, axes, strict=True)]
+    labels = [shown(model, margin, values) for margin, values in zip(margins, axes, strict=True)]
     value, error = (values.reshape(mesh[0].shape) for values in estimate)
-    return ComponentGrid([margin.label for margin in margins], shown, value, error)
+    return ComponentGrid([margin.label for margin in margins], labels, value, error)
 
 
 def plot_component(
-    model: SplineModel[Any], term: str, *, ax: "Axes | None" = None, for_class: object = None
+    model: SplineModel[Any],
+    term: str,
+    *,
+    ax: "Axes | None" = None,
+    for_class: object = None,
+    X: Table | None = None,
+    y: ArrayLike | None = None,
 ) -> "Axes":
     """Draw a main effect or a two-way interaction.
 
@@ -69,6 +93,11 @@ def plot_component(
     for_class : label, optional
         With over two classes, the one to draw. By default a main effect shows all of them and an
         interaction the last.
+    X : table, optional
+        Rows to mark as a rug below a curve.
+    y : array, optional
+        Their responses, for the partial residuals of a regression or of two classes: the component
+        plus the residual on the link scale.
     """
     names, points, value, error = component_grid(model, term)
     classes, title = list(getattr(model, "classes_", ())), term
@@ -89,26 +118,43 @@ def plot_component(
         ax.figure.colorbar(filled, ax=ax, label=effect, format="%.2g")
         ax.set_ylabel(literal(names[1]))
     else:
-        lines = _draw_lines(
+        lines = draw_lines(
             ax, points[0], value.reshape(len(value), -1), error.reshape(len(value), -1)
         )
         if len(names) == 2 and len(lines) <= _MOST_IN_LEGEND:
             # The space keeps matplotlib from hiding a name that starts with an underscore.
             ax.legend(lines, [f" {literal(name)}" for name in points[1]], title=literal(names[1]))
         ax.set_ylabel(effect)
+    if y is not None and X is None:
+        raise ValueError("Partial residuals need X beside y.")
+    if (
+        X is not None
+        and term in _plottable(model)
+        and len(model._named(find_term(model, term))) == 1
+    ):
+        _draw_rows(ax, model, find_term(model, term), X, y)
     if points[0].dtype.kind == "M":
         label_dates(ax)
     ax.set(xlabel=literal(names[0]), title=literal(title))
     return ax
 
 
-def plot_components(model: SplineModel[Any], *, axes: Any = None) -> "list[Axes]":
-    """Draw every main effect and two-way interaction, one to each of ``axes``."""
-    terms = list(_plottable(model))
+def plot_components(
+    model: SplineModel[Any], *, axes: Any = None, X: Table | None = None, y: ArrayLike | None = None
+) -> "list[Axes]":
+    """Draw every main effect and two-way interaction, one to each of ``axes``.
+
+    ``X`` and ``y`` add rugs and partial residuals, as in `plot_component`.
+    """
+    terms, effect = list(_plottable(model)), model._model.effect
+    terms += [model._model.schema.labels[effect.grouping.column]] if effect else []
     panels = new_axes(len(terms)) if axes is None else list(np.ravel(axes))
     if len(panels) < len(terms):
         raise ValueError(f"There are {len(terms)} components to draw, but {len(panels)} axes.")
-    return [plot_component(model, term, ax=ax) for term, ax in zip(terms, panels, strict=False)]
+    return [
+        plot_component(model, term, ax=ax, X=X, y=y)
+        for term, ax in zip(terms, panels, strict=False)
+    ]
 
 
 def _plottable(model: SplineModel[Any]) -> dict[str, tuple[int, ...]]:
@@ -116,7 +162,32 @@ def _plottable(model: SplineModel[Any]) -> dict[str, tuple[int, ...]]:
     return {label: term for label, term in terms if 1 <= len(model._named(term)) <= 2}
 
 
-def _shown(model: SplineModel[Any], margin: Margin, values: Floats) -> NDArray[Any]:
+def _draw_rows(
+    ax: "Axes", model: SplineModel[Any], term: Term, X: Table, y: ArrayLike | None
+) -> None:
+    margin, matrix = model._function.space.margins[term[0]], model._read_table(X)
+    if margin.column is None:
+        return
+    values = matrix[:, margin.column]
+    x = margin.coordinates(values) if margin.levels is not None else shown(model, margin, values)
+    if margin.levels is None:
+        ax.scatter(x, np.full(len(x), 0.02), 30, "0.3", "|", transform=ax.get_xaxis_transform())
+    if y is None:
+        return
+    if isinstance(model, SplineRegressor):
+        slopes = model._model.context.family.slope(model.predict(X))
+    elif isinstance(model, SplineClassifier) and len(term) == 1:
+        slopes = model.predict_proba(X).prod(axis=1)
+    else:
+        raise ValueError(
+            "Only a regression and a classifier of two classes have partial residuals."
+        )
+    heights = model._component(term).values([values], len(values), 1)
+    ax.scatter(x, heights + model.residuals(X, y, "response") / slopes, 4, "0.6", zorder=0)
+
+
+def shown(model: SplineModel[Any], margin: Margin, values: Floats) -> NDArray[Any]:
+    """A variable's values as a reader knows them."""
     if margin.levels is not None:
         return np.array(margin.level_names)
     if dict(zip(model._model.schema.labels, model._model.schema.is_date, strict=True)).get(
@@ -126,7 +197,7 @@ def _shown(model: SplineModel[Any], margin: Margin, values: Floats) -> NDArray[A
     return values
 
 
-def _draw_lines(ax: "Axes", x: NDArray[Any], values: Floats, errors: Floats) -> list[Any]:
+def draw_lines(ax: "Axes", x: NDArray[Any], values: Floats, errors: Floats) -> list[Any]:
     ax.axhline(0, color="0.7", linewidth=0.8)
     lines: list[Any] = []
     for k, (value, error) in enumerate(zip(values.T, errors.T, strict=True)):

@@ -124,7 +124,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         penalised term is tested through its fitted effect. The last row is for all terms.
         """
         terms = self._labelled_terms()
-        tests = proportionality_tests(self._model, self._cohort, list(terms.values()))
+        tests = proportionality_tests(self._model, self._cohort(), list(terms.values()))
         columns = dict(zip(("chi-square", "df", "p"), zip(*tests, strict=True), strict=True))
         return Summary("Test of proportional hazards", {"term": [*terms, "GLOBAL"]} | columns)
 
@@ -137,7 +137,6 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         sets = RiskSets(rows, shares, "breslow", strata=self._strata(matrix))
         return float(sets.sweep(eta[sets.rows]).value - sets.sweep(np.zeros(len(sets.rows))).value)
 
-    @property
     def _cohort(self) -> Cohort:
         if (cohort := self._model.context.cohort) is None:
             raise ValueError("This model was saved without its training rows. Fit it again.")
@@ -151,7 +150,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         return super()._used_columns(labels) + ([] if strata is None else [strata])
 
     def _strata(self, matrix: Floats) -> Floats | None:
-        return None if self._model.context.strata is None else matrix[:, self._cohort.strata]
+        return None if self._model.context.strata is None else matrix[:, self._cohort().strata]
 
     def _risks(self, matrix: Floats) -> Floats:
         eta = self._function.along_axis(matrix, self._threads)[:, 0]
@@ -171,7 +170,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         ]
         if baseline.strata is None:
             return replace(curves[0], risks=risks)
-        cohort, known = self._cohort, np.unique(baseline.strata)
+        cohort, known = self._cohort(), np.unique(baseline.strata)
         own = matrix[:, cohort.strata]
         if (is_new := ~np.isin(own, cohort.matrix[:, cohort.strata])).any():
             raise ValueError(
@@ -186,7 +185,9 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
 
     def _cumulative_errors(self, matrix: Floats, times: Floats) -> tuple[Floats, Floats]:
         cumulative = self._forecast(matrix).cumulative_hazard(times[:, None]).T
-        return cumulative, cumulative * relative_errors(self._function, self._cohort, matrix, times)
+        return cumulative, cumulative * relative_errors(
+            self._function, self._cohort(), matrix, times
+        )
 
     def _attributes(self, model: Fit[Baseline]) -> State:
         found, strata, cohort = {}, model.context.strata, model.context.cohort

@@ -96,7 +96,7 @@ def random_variances(fit: Fit[Any]) -> dict[str, float]:
         kinds = sorted(margin.kind for margin in margins)
         is_random = kinds in (["random"], ["linear", "random"]) and own.stop > own.start
         if is_random and fit.log_strengths is not None and fit.prior_variances is not None:
-            factors = [m.rank if m.kind == "random" else _slope(m)[1] ** 2 for m in margins]
+            factors = [m.rank if m.kind == "random" else line_of(m)[1] ** 2 for m in margins]
             label = ":".join(margin.label for margin in margins)
             found[label] = float(fit.prior_variances[own.start] * np.prod(factors))
     return found
@@ -134,7 +134,7 @@ def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[st
         elif margin.kind == "random":
             base = np.zeros_like(base)
         elif margin.kind != "fourier" and margin.rank == 2 and len(margin.breaks) == 2:
-            at_zero, slope = _slope(margin)
+            at_zero, slope = line_of(margin)
             base, step = np.array([at_zero]), {margin.label: np.array([slope])}
         bases.append(base)
         steps.append(step)
@@ -148,7 +148,7 @@ def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[st
             yield ":".join(picked) or "intercept", row
 
 
-def _slope(margin: Margin) -> tuple[float, float]:
+def line_of(margin: Margin) -> tuple[float, float]:
     """The value at 0 and the slope of the one spectral function of a straight line."""
     ends, design = margin.edges, Space((margin,), ((0,),)).design
     low, high = multiply(design([ends], 2, 1), margin.spectral[:, 1:].copy())[:, 0]

@@ -84,6 +84,19 @@ class FittedFunction(Record, kind="function"):
 
         Each is a function of that term's variables alone, and together they sum to the whole.
         """
+        return {term: self._part(term, *parts) for term, parts in self._mappings.items()}
+
+    def whole(self, term: Term) -> "FittedFunction":
+        """The sum of the components of a term and of all its subsets."""
+        total = np.zeros((self.space.dimension,) * 2)
+        for subset in subterms([term]):
+            mapping, within = self._mappings[subset]
+            total[within] += mapping
+        return self._part(term, total[within], within)
+
+    @cached_property
+    def _mappings(self) -> dict[Term, tuple[Floats, Integers]]:
+        """For each term, the map to its component's coefficients, and which of ours those are."""
         space, gram = self.space, self.inner_product
         # Row k says which combination of the fitted coefficients now belongs to basis function k.
         owned, components = np.eye(space.dimension), {}
@@ -93,7 +106,7 @@ class FittedFunction(Record, kind="function"):
             handed_down = projection[0] @ owned[own]
             owned[lower] += handed_down
             within = np.append(lower, space.positions([term]))
-            components[term] = self._part(term, np.vstack([-handed_down, owned[own]]), within)
+            components[term] = np.vstack([-handed_down, owned[own]]), within
         return dict(reversed(components.items()))
 
     def _part(self, term: Term, mapping: Floats, within: Integers) -> "FittedFunction":

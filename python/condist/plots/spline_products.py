@@ -1,0 +1,127 @@
+"""Plots of two variables of a spline model together: surfaces, varying effects and centiles."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from condist._typing import Table
+from condist.data import as_levels, as_vector
+from condist.data.dataset import position_of
+from condist.plots.canvas import as_dates, label_dates, literal, new_axes
+from condist.plots.splines import draw_lines, find_term, on_grid
+from condist.splines.estimators.base import SplineModel
+from condist.splines.estimators.conditional_density import SplineConditionalDensity
+from condist.splines.estimators.reports import line_of
+from condist.splines.space.function import FittedFunction
+from condist.splines.space.tensor import Space
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_POINTS = 100
+
+
+def plot_surface(
+    model: SplineModel[Any], term: str, X: Table, *, ax: "Axes | None" = None, too_far: float = 0.1
+) -> "Axes":
+    """Draw eta over two numeric columns: the constant, both main effects and their interaction.
+
+    Parameters
+    ----------
+    model : fitted spline model
+    term : str
+        The interaction's name, such as "lat:long".
+    X : table
+        The rows that support the surface, usually those of the fit.
+    ax : matplotlib axes, optional
+    too_far : float, default=0.1
+        The surface is blank farther than this from every row, in a square of side 1.
+    """
+    function = model._function.whole(find_term(model, term))
+    margins = function.space.margins
+    if len(margins) != 2 or any(m.levels is not None or m.column is None for m in margins):
+        raise ValueError(f"A surface needs the product of two numeric columns, but has {term!r}.")
+    names, points, value, _ = on_grid(model, function, _POINTS)
+    low, high = np.transpose([margin.edges[[0, -1]] for margin in margins])
+    rows = (np.column_stack(function.space.columns(model._read_table(X))) - low) / (high - low)
+    distances = KDTree(rows).query(np.indices(value.shape).T / (_POINTS - 1))[0]
+    ax = ax or new_axes(1)[0]
+    filled = ax.contourf(*points, np.ma.masked_where(distances > too_far, value.T), 20)
+    ax.figure.colorbar(filled, ax=ax, label=model._eta_name, format="%.3g")
+    ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]), title=literal(term))
+    return ax
+
+
+def plot_varying_coefficient(
+    model: SplineModel[Any], term: str, *, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw the slope of a linear term against the other variable of its product, with a band.
+
+    For "dose:TIME" in a hazard model, that is the log hazard ratio of a unit of dose over time. The
+    band is two standard errors wide on each side. A column of two values counts as linear.
+    """
+    whole = model._function.whole(find_term(model, term))
+    space = whole.space
+    lines = [j for j, m in enumerate(space.margins) if m.rank == 2 and m.column is not None]
+    if len(space.margins) != 2 or not lines:
+        raise ValueError(
+            f"A varying coefficient is a product with a linear term, but not {term!r}."
+        )
+    line, other = space.margins[lines[-1]], space.margins[1 - lines[-1]]
+    own = space.positions([(lines[-1],), (0, 1)])
+    entries, unit = np.ix_(own, own), line.spectral[1, 1] - line.spectral[0, 1]
+    slope = FittedFunction(
+        Space((other,), ((0,),)),
+        whole.coefficients[own],
+        whole.covariance[entries],
+        whole.inner_product[entries],
+    ).rescaled(line_of(line)[1] if line.levels is None else unit)
+    _, (points,), value, error = on_grid(model, slope, _POINTS)
+    ax = ax or new_axes(1)[0]
+    draw_lines(ax, points, value[:, None], error[:, None])
+    if points.dtype.kind == "M":
+        label_dates(ax)
+    name = line.label if line.levels is None else f"{line.label}={line.level_names[1]}"
+    ax.set(xlabel=literal(other.label), ylabel=literal(f"coefficient of {name}"))
+    return ax
+
+
+def plot_centiles(
+    model: SplineConditionalDensity,
+    X: Table,
+    y: ArrayLike | None = None,
+    *,
+    against: str | int = 0,
+    levels: ArrayLike = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97),
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a centile chart: quantiles of the response across the range of one numeric column.
+
+    The other columns are held at their medians in X, or at their commonest levels. With ``y``, the
+    rows are drawn too.
+    """
+    matrix, schema = model._read_table(X), model._model.schema
+    j, chances = position_of(against, schema.labels, "against"), as_levels(levels, "levels").ravel()
+    if schema.levels[j]:
+        raise ValueError(f"A centile chart needs a numeric column, but {against!r} has categories.")
+    typical = [
+        np.bincount(column.astype(int)).argmax() if known else np.sort(column)[len(column) // 2]
+        for column, known in zip(matrix.T, schema.levels, strict=True)
+    ]
+    rows = np.tile(np.array(typical, float), (_POINTS, 1))
+    rows[:, j] = np.linspace(matrix[:, j].min(), matrix[:, j].max(), _POINTS)
+    place = as_dates if schema.is_date[j] else np.asarray
+    ax, x = ax or new_axes(1)[0], place(rows[:, j])
+    for level, curve in zip(
+        chances, model._forecast(model._model, rows).quantiles(chances).T, strict=True
+    ):
+        ax.plot(x, curve, color="C0", linewidth=2 if level == 0.5 else 1)
+        ax.annotate(f" {100 * level:g}", (x[-1], curve[-1]), va="center", fontsize="small")
+    if y is not None:
+        ax.scatter(place(matrix[:, j]), as_vector(y, "y", len(matrix)), 4, "0.6", zorder=0)
+    if schema.is_date[j]:
+        label_dates(ax)
+    ax.set(xlabel=literal(schema.labels[j]), ylabel="response")
+    return ax
