@@ -6,6 +6,7 @@ pub mod error;
 pub mod isotonic;
 pub mod parallel;
 pub mod partial;
+pub mod quantiles;
 pub mod spline;
 pub mod survival;
 pub mod trees;

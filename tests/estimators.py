@@ -42,6 +42,11 @@ class Case:
         options = {} if weights is None else {"sample_weight": weights}
         return self.make(**params).fit(X, y, **options)
 
+    def fit_exactly(self, X, y, weights=None):
+        """With an index model's link as the paper defines it."""
+        has_option = hasattr(self.estimator, "calibrate")
+        return self.fit(X, y, weights, **{"calibrate": False} if has_option else {})
+
     def predict(self, model, X):
         return getattr(model, self.method)(X)
 

@@ -140,3 +140,14 @@ class Booster:
     ) -> None: ...
     def grow(self, trees: int) -> Floats: ...
     def trees(self) -> tuple[Rows, Rows, Rows, Floats]: ...
+
+def ask_curves(
+    query: str,
+    grid: tuple[Floats, Floats],
+    anchors: Floats,
+    rows: tuple[Rows, Floats],
+    scale: tuple[Floats, Floats, float],
+    points: Floats,
+    out: Floats,
+    threads: int,
+) -> None: ...

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from condist._typing import Floats, Table
 from condist.distributions import Distributions
+from condist.distributions.derived import TransformedDistributions
 
 
 def _layers(model: Any) -> list[Any]:
@@ -39,18 +42,31 @@ def unwrap(model: Any, X: Table) -> tuple[Any, Table]:
 
 
 def predict_distribution(model: Any, X: Table, **options: Any) -> Distributions:
-    """The predicted distributions of a model, which may be a ``Pipeline`` or a fitted search.
+    """The predicted distributions of a model, also inside scikit-learn's wrappers.
 
+    Those are pipelines, fitted searches, ``FrozenEstimator`` and ``TransformedTargetRegressor``.
     ``options``, such as an ``offset``, go to the final estimator.
     """
-    estimator, X = reach(model, X, "predict_distribution", "distributions")
-    return estimator.predict_distribution(X, **options)
+    estimator, table = unwrap(model, X)
+    if isinstance(estimator, TransformedTargetRegressor):
+        check_is_fitted(estimator)
+        inner = predict_distribution(estimator.regressor_, table, **options)
+        return TransformedDistributions((inner,), estimator.transformer_)
+    estimator, table = reach(estimator, table, "predict_distribution", "distributions")
+    return estimator.predict_distribution(table, **options)
 
 
 def predict_interval(model: Any, X: Table, coverage: float = 0.9, **options: Any) -> Floats:
-    """The prediction intervals of a model, which may be a ``Pipeline`` or a fitted search."""
-    estimator, X = reach(model, X, "predict_interval", "intervals")
-    return estimator.predict_interval(X, coverage, **options)
+    """The prediction intervals of a model, through the same wrappers as `predict_distribution`."""
+    estimator, table = unwrap(model, X)
+    if isinstance(estimator, TransformedTargetRegressor):
+        check_is_fitted(estimator)
+        ends = predict_interval(estimator.regressor_, table, coverage, **options)
+        return np.sort(
+            np.reshape(estimator.transformer_.inverse_transform(ends.reshape(-1, 1)), (-1, 2))
+        )
+    estimator, table = reach(estimator, table, "predict_interval", "intervals")
+    return estimator.predict_interval(table, coverage, **options)
 
 
 def reach(model: Any, X: Table, method: str, what: str) -> tuple[Any, Table]:

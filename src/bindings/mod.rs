@@ -2,6 +2,7 @@
 
 mod isotonic;
 mod partial;
+mod quantiles;
 mod spline;
 mod survival;
 mod trees;
@@ -42,6 +43,7 @@ fn run<T: Send>(
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(quantiles::ask_curves, module)?)?;
     trees::register(module)?;
     isotonic::register(module)?;
     partial::register(module)?;

@@ -19,7 +19,7 @@ def forecast(request):
     """Fits on one covariate, where an index model is the isotonic fit, and predicts at some x."""
 
     def fit_and_predict(x, y, at, weights=None):
-        model = CASES[request.param].fit(column(x), y, weights)
+        model = CASES[request.param].fit_exactly(column(x), y, weights)
         return model.predict_distribution(column(at))
 
     return fit_and_predict
@@ -28,7 +28,7 @@ def forecast(request):
 @pytest.fixture(params=["isotonic", "distributional", "score", "monotone"])
 def means(request):
     def fit_and_predict(x, y, at, weights=None):
-        return CASES[request.param].fit(column(x), y, weights).predict(column(at))
+        return CASES[request.param].fit_exactly(column(x), y, weights).predict(column(at))
 
     return fit_and_predict
 
@@ -109,7 +109,7 @@ def test_the_crps_of_many_atoms_for_many_rows(forecast):
 @pytest.mark.parametrize("name", ["isotonic", "distributional", "monotone", "gaussian"])
 def test_a_model_of_100_000_distinct_responses_takes_a_few_megabytes(name):
     x = np.arange(100_000.0)
-    model = CASES[name].fit(column(x), x)
+    model = CASES[name].fit_exactly(column(x), x)
     assert_allclose(model.predict(column([123, 99_999])), [123, 99_999], rtol=1e-6)
     assert len(pickle.dumps(model)) < 4e6
 

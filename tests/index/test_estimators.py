@@ -28,7 +28,7 @@ def test_scikit_learns_checks(estimator, check):
 
 def test_the_forecasts_are_the_isotonic_fit_on_the_index():
     X, y, _ = single_index(600, 3, "continuous", seed=0)
-    model = DistributionalIndexRegressor().fit(X[:400], y[:400])
+    model = DistributionalIndexRegressor(calibrate=False).fit(X[:400], y[:400])
     assert np.linalg.norm(model.coef_) == pytest.approx(1)
     assert_allclose(model.predict_index(X), X @ model.coef_)
     on_index = IsotonicDistributionalRegressor().fit(X[:400] @ model.coef_, y[:400])
@@ -38,7 +38,7 @@ def test_the_forecasts_are_the_isotonic_fit_on_the_index():
 
 def test_the_criterion_is_the_training_crps():
     X, y, _ = single_index(300, 3, "count", seed=0)
-    model = DistributionalIndexRegressor("lebesgue").fit(X, y)
+    model = DistributionalIndexRegressor("lebesgue", calibrate=False).fit(X, y)
     assert model.criterion_ == pytest.approx(model.predict_distribution(X).crps(y).mean())
 
 

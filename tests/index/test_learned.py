@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from condist import IsotonicDistributionalRegressor, LearnedIndexRegressor, SplineRegressor, metrics
 from condist._workers import Workers
-from condist.index.learners import blend, ensembles, kernel
+from condist.index.learners import blend, ensembles, kernel, units
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
@@ -14,7 +14,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import KFold, PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -90,7 +90,6 @@ def test_groups_are_held_out_together():
 
 
 def test_the_path_of_large_tables_gives_the_same_bits_on_any_threads(monkeypatch):
-    monkeypatch.setattr(blend, "_BOOSTING_ROWS", 100)
     monkeypatch.setattr(blend, "_CHUNK", 300)
     monkeypatch.setattr(ensembles, "_ROWS_FOR_A_TREE", 20)
     monkeypatch.setattr(kernel, "_MOST_ROWS", 50)
@@ -120,7 +119,7 @@ def test_the_kernel_learner_agrees_with_scikit_learns_gaussian_process():
 def test_a_given_estimator_is_cross_fitted_as_defined():
     weights, cv = np.linspace(0.4, 1.6, 400), KFold(4)
     learner = make_pipeline(StandardScaler(), Ridge())
-    model = LearnedIndexRegressor(learner, cv).fit(X[TRAIN], Y[TRAIN], weights)
+    model = LearnedIndexRegressor(learner, cv, calibrate=False).fit(X[TRAIN], Y[TRAIN], weights)
     options = {"ridge__sample_weight": weights}
     held_out = cross_val_predict(learner, X[TRAIN], Y[TRAIN], cv=cv, params=options)
     index = np.mean([fold.predict(X[TEST]) for fold in model.estimators_], axis=0)
@@ -133,7 +132,7 @@ def test_a_given_estimator_is_cross_fitted_as_defined():
 def test_a_fitted_estimator_is_used_as_it_is(frozen):
     ridge = Ridge().fit(X[TRAIN], Y[TRAIN])
     options = (FrozenEstimator(ridge),) if frozen else (ridge, "prefit")
-    model = LearnedIndexRegressor(*options).fit(X[TEST], Y[TEST])
+    model = LearnedIndexRegressor(*options, calibrate=False).fit(X[TEST], Y[TEST])
     expected = IsotonicDistributionalRegressor().fit(ridge.predict(X[TEST]), Y[TEST])
     np.testing.assert_array_equal(model.predict(X), expected.predict(ridge.predict(X)))
 
@@ -169,7 +168,7 @@ def test_an_unseeded_estimator_is_seeded():
         ({"cv": "loo"}, {}, ValueError, "prefit"),
         ({"cv": "prefit"}, {}, ValueError, "needs a fitted estimator"),
         ({"cv": "prefit", "estimator": Ridge()}, {}, NotFittedError, "Ridge"),
-        ({"cv": TimeSeriesSplit()}, {}, ValueError, "every row exactly once"),
+        ({"cv": [([0, 1], [1, 2])]}, {}, ValueError, "hold out others"),
         ({"table": "raw"}, {}, ValueError, "table must be one of"),
         ({"estimator": Ridge}, {}, TypeError, "regressor with predict"),
         ({"estimator": LogisticRegression()}, {}, TypeError, "is a classifier"),
@@ -195,3 +194,35 @@ def test_a_fitted_estimator_gets_its_columns_by_name():
     line = Ridge(0).fit(table, table["a"])
     model = LearnedIndexRegressor(line, cv="prefit").fit(table, table["a"])
     np.testing.assert_allclose(model.predict_index(table[["b", "a"]]), table["a"], atol=1e-12)
+
+
+def test_each_unit_of_a_panel_gets_its_own_curve():
+    rng = np.random.default_rng(0)
+    unit, x, phases = np.arange(6000) % 100, rng.random(6000), rng.uniform(0, 7, 100)
+    table, truth = (
+        pd.DataFrame({"unit": pd.Categorical(unit), "x": x}),
+        np.sin(6 * x + phases[unit]),
+    )
+    model = LearnedIndexRegressor().fit(table[:4000], rng.normal(truth, 0.1)[:4000])
+    assert np.std(model.predict(table[4000:]) - truth[4000:]) < 0.1
+
+
+def test_the_curves_of_units_are_separate_gaussian_processes(monkeypatch):
+    monkeypatch.setattr(units, "tune", lambda *_: (np.array([2.0]), 0.1))
+    rng, matrix = np.random.default_rng(0), np.column_stack([np.arange(90) % 4, X[:90, 0]])
+    folds, x, y = np.arange(90) % 3, matrix[:, 1:], Y[:90] - Y.mean()
+    curves, held_out = units.UnitCurves.cross_fit(matrix, 0, x, y, np.ones(90), folds, rng)
+    peer = GaussianProcessRegressor(Matern(np.sqrt(3) / 2, "fixed", nu=1.5), alpha=0.1)
+    own = matrix[:, 0] == 1
+    expected = cross_val_predict(peer, x[own], y[own], cv=PredefinedSplit(folds[own]))
+    np.testing.assert_allclose(held_out[own], expected, atol=1e-4)
+    expected = peer.fit(x[own], y[own]).predict(x[own])
+    np.testing.assert_allclose(curves.predict(matrix, x)[own], expected, atol=1e-4)
+
+
+def test_a_sharp_interaction_is_learned():
+    rng = np.random.default_rng(0)
+    cells = rng.random((3000, 8))
+    truth = 3.0 * (cells[:, 0] > 0.5) * (cells[:, 1] > 0.3) - 2 * (cells[:, 2] > 0.8)
+    model = LearnedIndexRegressor().fit(cells[:2000], rng.normal(truth, 0.2)[:2000])
+    assert np.abs(model.predict(cells[2000:]) - truth[2000:]).mean() < 0.08

@@ -21,6 +21,9 @@ KEPT = sorted(Path(__file__).parent.glob("format_*/*.pickle"))
 def test_a_kept_model_predicts_what_it_did(path):
     model, X, expected = pickle.loads(path.read_bytes())
     found = answers(model, X)
+    if path.parent.name == "format_1":
+        # Format 1 did not store the calibration of its intervals.
+        expected.pop("predict_interval", None)
     for name, values in expected.items():
         assert_allclose(found[name], values, rtol=1e-9, atol=1e-12, err_msg=name)
 

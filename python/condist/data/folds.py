@@ -1,7 +1,7 @@
 """Cuts a dataset into folds, so that no held-out row is given away by a training row."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.model_selection import check_cv
@@ -9,6 +9,12 @@ from sklearn.model_selection import check_cv
 from condist._typing import Integers, Table
 from condist.data.clusters import contiguous_parts, equal_rows, repeats
 from condist.data.dataset import Dataset
+from condist.data.tables import count_rows
+
+#: The usual trade between the cost of refitting and the share of the rows that a fit lacks.
+FOLDS = 5
+#: The rows to train on, and those to hold out.
+Split: TypeAlias = tuple[Integers, Integers]
 
 
 def in_canonical_order(data: Dataset) -> Dataset:
@@ -58,12 +64,21 @@ def _dealt(order: Integers, count: int, rng: np.random.Generator) -> Integers:
     return folds
 
 
-def folds_of_splitter(cv: Any, data: Dataset, X: Table, y: Any, groups: Any) -> Integers:
-    """The fold of each row under a scikit-learn splitter, or a list of splits."""
-    folds, times_held = np.zeros(len(y), np.intp), np.zeros(len(y), np.intp)
-    for k, (train, test) in enumerate(check_cv(cv).split(X, y, groups)):
-        folds[test] = k
-        times_held[test] += 1 + (len(folds[train]) + len(folds[test]) != len(y))
-    if (times_held != 1).any():
-        raise ValueError("cv must hold out every row exactly once, and train on all the others.")
-    return np.unique(folds if data.rows is None else folds[data.rows], return_inverse=True)[1]
+def splits_of(cv: Any, data: Dataset, X: Table, y: Any, groups: Any) -> list[Split]:
+    """The splits of a scikit-learn splitter or of a list, as rows of ``data``."""
+    places = np.full(count_rows(X), -1)
+    places[slice(None) if data.rows is None else data.rows] = np.arange(len(data))
+    given = ((places[train], places[test]) for train, test in check_cv(cv).split(X, y, groups))
+    splits = [(train[train >= 0], test[test >= 0]) for train, test in given if (test >= 0).any()]
+    if not splits or any(not len(train) or np.isin(test, train).any() for train, test in splits):
+        raise ValueError("cv must give splits that each train on some rows and hold out others.")
+    return splits
+
+
+def folds_of_partition(splits: list[Split], rows: int) -> Integers | None:
+    """Each row's fold, if the splits hold out every row once and train on all the others."""
+    tests = np.concatenate([test for _, test in splits])
+    if any(len(train) + len(test) != rows for train, test in splits):
+        return None
+    folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+    return folds[np.argsort(tests)] if np.array_equal(np.sort(tests), np.arange(rows)) else None

@@ -1,7 +1,8 @@
 """The interface of a batch of predicted distributions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -23,12 +24,40 @@ class Distributions(Record, ABC):
     Arguments of `cdf`, `ccdf`, `icdf`, `crps` and `pit` broadcast against shape ``(n,)``, so a
     vector pairs with the rows. `cdf_grid` and `quantiles` cross their argument with the rows.
     Indexing selects rows, and always gives a batch. A NaN observation gives NaN.
+    ``forecast * scale + shift`` takes numbers or arrays of shape ``(n,)``, with a positive scale.
 
     Notes
     -----
     A subclass is a frozen dataclass (``repr=False, eq=False``). Its private methods get arrays of
     shape ``(k, n)`` without NaN, which may be read-only broadcasts, and return that shape.
     """
+
+    # These make NumPy and pandas leave arithmetic to us.
+    __array_ufunc__, __pandas_priority__ = None, 5000
+
+    @staticmethod
+    def from_samples(members: ArrayLike) -> "Distributions":
+        """The empirical distribution of each row of an ``(n, m)`` array, such as an ensemble."""
+        return _kinds("foreign").from_samples(members)
+
+    @staticmethod
+    def from_quantiles(values: ArrayLike, levels: ArrayLike) -> "Distributions":
+        """Distributions through an ``(n, k)`` array of quantiles, which are sorted if they cross.
+
+        They are uniform between the quantiles. Beyond them they have exponential tails, unless the
+        levels include 0 and 1.
+        """
+        return _kinds("foreign").from_quantiles(values, levels)
+
+    @staticmethod
+    def concatenate(batches: Iterable["Distributions"]) -> "Distributions":
+        """The rows of several batches of any kind, one after another, as in a backtest."""
+        parts = tuple(batches)
+        if not parts or not all(isinstance(part, Distributions) for part in parts):
+            raise TypeError("batches must be one or more results of predict_distribution.")
+        parts = tuple(filter(len, parts))
+        owners = np.repeat(np.arange(len(parts)), np.array([*map(len, parts)], np.intp))
+        return _kinds("derived").ConcatenatedDistributions(parts, owners)
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -61,6 +90,14 @@ class Distributions(Record, ABC):
         """P(Y < y), which differs from the CDF only for distributions with atoms."""
         return self._cdf(y)
 
+    def _log_score(self, y: Floats) -> Floats:
+        """Minus the log of the mass of an atom, and elsewhere of the density."""
+        if hasattr(self, "logpmf") and not hasattr(self, "logpdf"):
+            return -self.logpmf(y)
+        masses = self._cdf(y) - self._cdf_before(y)
+        densities = self.logpdf(y) if hasattr(self, "logpdf") else -np.inf
+        return -np.where(masses > 0, np.log(np.where(masses > 0, masses, 1)), densities)
+
     def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
         return weighted_crps(self, y, weighting)
 
@@ -81,6 +118,24 @@ class Distributions(Record, ABC):
         if selected.ndim > 1:
             raise IndexError("A batch of distributions has one dimension.")
         return self._take(np.atleast_1d(selected))
+
+    def __mul__(self, scale: ArrayLike) -> "Distributions":
+        if ((factors := self._by_row(scale, "scale")) <= 0).any():
+            raise ValueError(f"The scale of a forecast must be positive, not {factors.min():g}.")
+        return _kinds("derived").AffineDistributions((self,), factors, np.zeros(len(self)))
+
+    def __add__(self, shift: ArrayLike) -> "Distributions":
+        shifts = self._by_row(shift, "shift")
+        return _kinds("derived").AffineDistributions((self,), np.ones(len(self)), shifts)
+
+    __rmul__, __radd__ = __mul__, __add__
+
+    def __sub__(self, shift: ArrayLike) -> "Distributions":
+        return self + -self._by_row(shift, "shift")
+
+    def __truediv__(self, scale: ArrayLike) -> "Distributions":
+        with np.errstate(divide="ignore"):
+            return self * (1 / self._by_row(scale, "scale"))
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
@@ -133,6 +188,20 @@ class Distributions(Record, ABC):
         measure = resolve(weighting, observed[~np.isnan(observed)])
         return self._paired(lambda values: self._weighted_crps(values, measure), observed)
 
+    def log_score(self, y: ArrayLike) -> Floats:
+        """Minus the log of the mass at y if it is an atom, and else of the density."""
+        return self._paired(self._log_score, y)
+
+    def expected_shortfall(self, level: ArrayLike) -> Floats:
+        """The mean above the quantile q at ``level``: ``q + E[max(Y - q, 0)] / (1 - level)``.
+
+        An atom at q counts with the part of its mass that lies above the level.
+        """
+        levels = as_levels(level, "level")
+        if (levels == 1).any():
+            raise ValueError("level must be below 1, since nothing lies above that quantile.")
+        return self._paired(self._shortfall, levels, "level")
+
     def pit(self, y: ArrayLike, rng: Seed = None) -> Floats:
         """The probability integral transform, drawn uniformly across a jump at ``y``.
 
@@ -147,6 +216,21 @@ class Distributions(Record, ABC):
         if not all(isinstance(size, int) and size >= 0 for size in sizes):
             raise ValueError(f"shape must be a count or a tuple of counts, not {shape!r}.")
         return self._paired(self._icdf, as_generator(rng, "rng").random((*sizes, len(self))))
+
+    def _shortfall(self, levels: Floats) -> Floats:
+        # The CRPS has the slope 2 F(y) - 1 in y, so it holds the integral of the survival function.
+        ends = self._icdf(np.vstack([np.maximum(levels, 1e-12), np.full(len(self), 1 - 1e-12)]))
+        ends = np.where(is_known := np.isfinite(ends[-1]), ends, 0)
+        scores = np.where(is_known, self._crps(ends), 0)
+        excess = np.maximum(ends[-1] - ends[:-1] - scores[-1] + scores[:-1], 0) / 2
+        return np.where(is_known, ends[:-1] + excess / (1 - levels), np.inf)
+
+    def _by_row(self, values: ArrayLike, name: str) -> Floats:
+        if isinstance(values, Distributions):
+            raise TypeError(f"The {name} of a forecast must be numbers, not another forecast.")
+        if (array := as_floats(values, name)).shape not in ((), (1,), (len(self),)):
+            raise ValueError(f"{name} has shape {array.shape}, but there are {len(self)} rows.")
+        return np.broadcast_to(array, len(self)).copy()
 
     def _paired(
         self, method: Callable[[Floats], Floats], values: ArrayLike, name: str = "y"
@@ -175,6 +259,11 @@ class Distributions(Record, ABC):
         if result.size:
             _fill(result.T, method, np.broadcast_to(grid[:, None], result.T.shape))
         return result
+
+
+def _kinds(module: str) -> Any:
+    """A module of subclasses, which can be imported only after this one."""
+    return import_module(f"condist.distributions.{module}")
 
 
 def _fill(result: Floats, method: Callable[[Floats], Floats], table: Floats) -> None:

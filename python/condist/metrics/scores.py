@@ -51,6 +51,18 @@ def crps(
     return observed.mean(forecast.crps(observed.y, resolve(weighting, *observed)))
 
 
+def log_score(
+    y: ArrayLike, forecast: Distributions, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """The mean of minus the log density, or at an atom of minus the log mass.
+
+    It is infinite if a response was called impossible. It compares only forecasts that agree on
+    which values are atoms.
+    """
+    observed = Observations.of(y, forecast, sample_weight)
+    return observed.mean(forecast.log_score(observed.y))
+
+
 def brier_score(
     y: ArrayLike,
     forecast: Distributions,

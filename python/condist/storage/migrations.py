@@ -156,14 +156,7 @@ def _index_model(old: State) -> State:
         columns = {"levels": (None,) * width, "kinds": ("unused",) * width}
         schema = _state("schema", names=names, **columns, typical=(0.0,) * width, missing="ignore")
     if "_fit_" in old:
-        freedom = 2.0 * (len(old.get("coef_", [0])) - 1)
-        link = _state(
-            "isotonic_link",
-            fit=old["_fit_"],
-            observations=old["_observations_"],
-            freedom=freedom,
-            folds=old.get("_folds_"),
-        )
+        link = _state("isotonic_link", fit=old["_fit_"])
     else:
         link = _state("mean_link", knots=old["_knots_"], values=old["_values_"])
     return _state("index_model", schema=schema, index=index, link=link)

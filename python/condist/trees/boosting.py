@@ -7,6 +7,16 @@ from condist._typing import Floats, Integers
 from condist._workers import Workers
 from condist.trees.forest import Forest
 
+#: The most trees, and the most rows times trees. A large table takes fewer and longer steps.
+_MOST_TREES, _MOST_WORK = 600, 2e7
+#: The learning rate times the number of trees that may be grown.
+_PATH = 50
+#: Boosting stops once this many more trees gain less than this share of the held-out error.
+_PATIENCE, _LEAST_GAIN = 20, 0.002
+#: Leaves, their ridge, the shares of the rows and of the columns, and the jitter of the gains.
+#: These are usual values; from 8 to 64 leaves, the blend's mean score moves by under 0.5%.
+_SETTINGS = 32, 5.0, 0.8, 0.4, 0.5
+
 
 def cross_boost(
     features: Floats,
@@ -18,11 +28,15 @@ def cross_boost(
 ) -> list[Forest]:
     """For each fold, the boosted trees of the other rows."""
     cells = np.ascontiguousarray(features, np.float32).ravel()
+    most = np.clip(_MOST_WORK / len(target), 100, _MOST_TREES)
     boosters = [
-        _core.Booster(cells, target, weights, folds == k, 0.2, 31, 10, 1, 0.5, 0, seed)
+        _core.Booster(cells, target, weights, folds == k, min(_PATH / most, 0.3), *_SETTINGS, seed)
         for k, seed in enumerate(rng.integers(2**63, size=folds.max() + 1).tolist())
     ]
-    errors = np.zeros(0)
-    while len(errors) < 100 and (not errors.size or errors.argmin() >= len(errors) - 5):
-        errors = np.append(errors, np.sum(workers.map(lambda b: b.grow(5), boosters), axis=0))
+    errors, least = np.zeros(0), np.inf
+    while len(errors) < most:
+        new = np.sum(workers.map(lambda booster: booster.grow(_PATIENCE), boosters), axis=0)
+        errors, before, least = np.append(errors, new), least, new.min()
+        if least > (1 - _LEAST_GAIN) * before:
+            break
     return [Forest(*booster.trees()).first(int(errors.argmin()) + 1) for booster in boosters]

@@ -1,39 +1,18 @@
 """Puts the response and the columns on scales that suit the default learners."""
 
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from condist._typing import Floats, Integers
 from condist.data import Schema
 from condist.storage import Record
 
 #: A column with more categories is coded by their mean targets, and not by indicators.
-_MOST_INDICATORS = 12
+MOST_INDICATORS = 12
 _KNOTS = 9
-
-
-def standardised_target(y: Floats) -> Floats:
-    """A smooth, rising transform of the sorted y that tames its skewness and its tails.
-
-    Ranks would do that too, but their roughness is noise to a learner that is nearly exact.
-    """
-    y = y / np.abs(y).max()
-    deviations = np.abs(y - np.median(y))
-    y = (y - np.median(y)) / np.median(deviations[deviations > 0])
-    probes = y[np.linspace(0, len(y) - 1, min(len(y), 2000)).astype(int)]
-    scores = ndtri(rankdata(probes) / (len(probes) + 1))
-
-    def normality(choice: tuple[float, float]) -> float:
-        return np.corrcoef(np.arcsinh((probes - choice[0]) / choice[1]), scores)[0, 1]
-
-    origin, width = max(product((0, y[0], y[-1]), (30, 10, 3, 1, 0.3, 0.1)), key=normality)
-    target = np.arcsinh((y - origin) / width)
-    return (target - target.mean()) / target.std()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,8 +34,10 @@ class Features(Record, kind="features"):
         for column, levels, shares in zip(matrix.T, schema.levels, schema.typical, strict=True):
             if levels is None:
                 at, value = _evened(column)
-            elif len(levels) <= _MOST_INDICATORS:
-                at, value = None, 2 * np.eye(len(levels))[:, len(levels) == 2 :]
+            elif len(levels) <= 2:
+                at, value = None, np.resize(_evened(column)[1], len(levels))
+            elif len(levels) <= MOST_INDICATORS:
+                at, value = None, 2 * np.eye(len(levels))
             else:
                 codes = column.astype(np.intp)
                 means = _category_means(codes, len(levels), target, weights, folds)
@@ -71,6 +52,18 @@ class Features(Record, kind="features"):
         for j, column in held_out.items():
             features[:, j] = column
         return self, features
+
+    def unevened(self, matrix: Floats, features: Floats) -> Floats:
+        """The features, but with the numeric columns as they are."""
+        columns = features.copy()
+        columns[:, self.numeric] = matrix[:, [knots is not None for knots in self.knots]]
+        return columns
+
+    @cached_property
+    def numeric(self) -> Integers:
+        """Which features are those of numeric columns."""
+        widths = [values.shape[1] for values in self.values]
+        return np.flatnonzero(np.repeat([knots is not None for knots in self.knots], widths))
 
     def __call__(self, matrix: Floats) -> Floats:
         return np.column_stack(

@@ -61,9 +61,13 @@ class Forest(Record, kind="forest"):
         return type(self)(self.roots[:count], *nodes)
 
     def predict(self, features: Floats) -> Floats:
-        sums = np.zeros((len(features), 1))
-        self._nodes.add(np.ascontiguousarray(features, np.float32), None, sums)
-        return sums[:, 0]
+        return self.look_up(features, None)[:, 0]
+
+    def look_up(self, features: Floats, table: NDArray[np.float32] | None) -> Floats:
+        """The sum of the rows of ``table`` that the leaves number, or of the leaves themselves."""
+        sums = np.zeros((len(features), 1 if table is None else table.shape[1]))
+        self._nodes.add(np.ascontiguousarray(features, np.float32), table, sums)
+        return sums
 
     @cached_property
     def _nodes(self) -> _core.Forest:

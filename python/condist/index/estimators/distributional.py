@@ -8,9 +8,7 @@ from condist._summary import Summary
 from condist._threads import thread_count
 from condist._typing import Seed, Table
 from condist.data import check_choice, check_share
-from condist.distributions.interpolation import check_rule
-from condist.distributions.isotonic_fit import IsotonicFit
-from condist.index.estimators.forecaster import IndexForecaster, IsotonicLink
+from condist.index.estimators.forecaster import IndexForecaster
 from condist.index.estimators.linear import LinearIndexEstimator
 from condist.index.inference.score import solve
 from condist.index.inference.summary import coefficient_summary
@@ -51,6 +49,9 @@ class DistributionalIndexRegressor(
         Show a progress bar.
     effort : float, default=1.0
         Multiplies the number of directions that ``search="auto"`` tries.
+    calibrate : bool, default=True
+        Whether the forecasts are calibrated on held-out rows, with a density and with tails beyond
+        the training responses. False gives the isotonic fit, with ``interpolation``.
     missing : {"indicate", "error"}, default="indicate"
         Whether a missing covariate is information, or is refused, as a new category then is too.
     weight_type : {"relative", "frequency"}, default="relative"
@@ -92,6 +93,7 @@ class DistributionalIndexRegressor(
         verbose: bool = False,
         effort: float = 1.0,
         *,
+        calibrate: bool = True,
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
@@ -104,6 +106,7 @@ class DistributionalIndexRegressor(
         self.random_state = random_state
         self.verbose = verbose
         self.effort = effort
+        self.calibrate = calibrate
         self.missing = missing
         self.weight_type = weight_type
         self.time = time
@@ -115,7 +118,7 @@ class DistributionalIndexRegressor(
             raise ValueError(
                 "search='grid' minimises the criterion, so it needs method='least_squares'."
             )
-        check_rule(self.interpolation)
+        self._check_link()
         search = Search(self.search, self.effort, self.random_state, self.verbose)
         data = self._dataset(X, y, sample_weight)
         loss = Criterion(rows := TrainingRows.of(data, thread_count(self.n_jobs)), self.weighting)
@@ -123,10 +126,7 @@ class DistributionalIndexRegressor(
             solve(loss, search) if self.method == "score" else (search.minimise(loss), None)
         )
         index = LinearIndex.along(alpha, loss, errors)
-        fit = IsotonicFit.of(
-            index.of_training_rows(loss), rows.y, rows.unequal_weights, self.n_jobs
-        )
-        link = IsotonicLink(fit, data.size, 2.0 * (len(alpha) - 1))
+        link = self._link(data, index(X, data.matrix, data.schema, rows.threads))
         return self._adopt(IndexModel(data.schema, index, link))
 
     def summary(self, confidence: float = 0.95) -> Summary:

@@ -1,58 +1,88 @@
-"""What the index estimators that predict distributions have in common."""
+"""What the index estimators have in common: new rows go through the index, then the link."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Self
 
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from condist._base import Estimator
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Table
-from condist.calibration.intervals import Calibration
-from condist.data import check_share
-from condist.distributions.interpolation import interpolate
-from condist.distributions.isotonic import StepDistributions
-from condist.distributions.isotonic_fit import IsotonicFit
+from condist.data import Dataset, check_choice, check_share
+from condist.distributions import Distributions
+from condist.distributions.interpolation import check_rule
+from condist.index.links import IsotonicLink, Link, calibrated_link
 from condist.index.model import IndexModel, IndexType, LinkType
-from condist.storage import Record
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class IsotonicLink(Record, kind="isotonic_link"):
-    fit: IsotonicFit
-    observations: float
-    freedom: float = 0.0
-    folds: Integers | None = None
-
-    @cached_property
-    def calibration(self) -> Calibration:
-        return Calibration(self.fit, self.observations, self.freedom, self.folds)
 
 
 class IndexEstimator(RegressorMixin, Estimator[IndexModel[IndexType, LinkType]]):
     n_jobs: int | None
     interpolation: str
 
+    def _read(self, X: Table) -> tuple[Floats, Floats]:
+        """The index of new rows, as the link takes it, and the rows as a matrix."""
+        model, matrix = self._model, self._read_table(X)
+        return model.index(X, matrix, model.schema, thread_count(self.n_jobs)), matrix
+
     def _index(self, X: Table) -> Floats:
-        """The index of new rows, as the link takes it."""
-        model = self._model
-        return model.index(X, self._read_table(X), model.schema, thread_count(self.n_jobs))
+        return self._read(X)[0]
 
 
-class IndexForecaster(IndexEstimator[IndexType, Any]):
-    def _rule(self) -> str:
-        return self.interpolation
+class IndexForecaster(IndexEstimator[IndexType, Link]):
+    """An index estimator that predicts distributions."""
 
-    def predict_distribution(self, X: Table) -> StepDistributions:
+    calibrate: bool
+    #: Whether a calibrated forecast's spread and skew may follow any column.
+    _follows_columns = False
+
+    def predict_distribution(self, X: Table) -> Distributions:
         """The predicted distribution of the response for each row of X."""
-        return interpolate(self._model.link.fit, self._index(X), self._rule())
+        return self._model.link.forecast(*self._read(X), self._rule(), self.n_jobs)
 
     def predict(self, X: Table) -> Floats:
         """The predicted mean for each row of X."""
         return self.predict_distribution(X).mean()
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
-        """Intervals that hold a new response with probability ``coverage``, of shape ``(n, 2)``."""
+        """The central interval of each predicted distribution, of shape ``(n, 2)``."""
         check_share(coverage, "coverage")
-        return self._model.link.calibration.intervals(self._index(X), float(coverage))
+        link = self._model.link
+        if self.calibrate and isinstance(link, IsotonicLink):
+            # A model of format 1 has no calibration, but its intervals were promised to cover.
+            link = link.calibrated
+        forecast = link.forecast(*self._read(X), self._rule(), self.n_jobs)
+        return forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2])
+
+    def recalibrate(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Keep the index, and fit the distributions anew to rows that it has not seen.
+
+        This follows drift in a small part of the time of a fit.
+        """
+        self._check_link()
+        model, (index, matrix) = self._model, self._read(X)
+        # Only the arguments beside X are learned anew, so the index stands in for it.
+        data = self._dataset(index[:, None], y, sample_weight, groups=groups, time=None)
+        rows = slice(None) if data.rows is None else data.rows
+        data = replace(data, schema=model.schema, matrix=matrix[rows], rows=None)
+        return self._adopt(replace(model, link=self._link(data, index[rows])))
+
+    def _rule(self) -> str:
+        return self.interpolation
+
+    def _check_link(self) -> None:
+        check_rule(self.interpolation)
+        check_choice(self.calibrate, "calibrate", (True, False))
+
+    def _link(self, data: Dataset, index: Floats, folds: Integers | None = None) -> Link:
+        """The link for rows whose ``index`` has not seen them."""
+        if not self.calibrate:
+            return IsotonicLink.of(index, data.target, data.weights, self.n_jobs)
+        threads = thread_count(self.n_jobs) if self._follows_columns else None
+        return calibrated_link(data, index, folds, threads)

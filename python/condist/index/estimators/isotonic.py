@@ -7,9 +7,7 @@ from sklearn.utils import Tags
 
 from condist._typing import Floats, Table
 from condist.data import check_choice
-from condist.distributions.interpolation import check_rule
-from condist.distributions.isotonic_fit import IsotonicFit
-from condist.index.estimators.forecaster import IndexForecaster, IsotonicLink
+from condist.index.estimators.forecaster import IndexForecaster
 from condist.index.model import ColumnIndex, IndexModel
 
 
@@ -28,6 +26,9 @@ class IsotonicDistributionalRegressor(
         The rule between neighbouring training values. Beyond them, the nearest one counts.
     n_jobs : int, optional
         Threads; by default all usable cores. The result does not depend on it.
+    calibrate : bool, default=False
+        Whether the forecasts are calibrated on held-out rows, with a density and with tails beyond
+        the training responses. False gives the isotonic fit, with ``interpolation``.
     missing : {"indicate", "error"}, default="indicate"
         Whether a missing covariate is information, or is refused, as a new category then is too.
     weight_type : {"relative", "frequency"}, default="relative"
@@ -48,19 +49,21 @@ class IsotonicDistributionalRegressor(
         interpolation: str = "linear",
         n_jobs: int | None = None,
         *,
+        calibrate: bool = False,
         missing: str = "indicate",
         weight_type: str = "relative",
     ) -> None:
         self.increasing = increasing
         self.interpolation = interpolation
         self.n_jobs = n_jobs
+        self.calibrate = calibrate
         self.missing = missing
         self.weight_type = weight_type
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to a covariate of shape ``(n,)`` or ``(n, 1)``."""
         check_choice(self.increasing, "increasing", (True, False))
-        check_rule(self.interpolation)
+        self._check_link()
         data = self._dataset(X, y, sample_weight)
         if data.schema.width != 1:
             raise ValueError(
@@ -73,9 +76,8 @@ class IsotonicDistributionalRegressor(
                 "categorical type, or use DistributionalIndexRegressor."
             )
         index = ColumnIndex.fit(data, 1.0 if self.increasing else -1.0)
-        values = index(X, data.matrix, data.schema, 1)
-        fit = IsotonicFit.of(values, data.target, data.weights, self.n_jobs)
-        return self._adopt(IndexModel(data.schema, index, IsotonicLink(fit, data.size)))
+        link = self._link(data, index(X, data.matrix, data.schema, 1))
+        return self._adopt(IndexModel(data.schema, index, link))
 
     def predict_index(self, X: Table) -> Floats:
         """The covariate, negated if the response falls with it."""

@@ -9,40 +9,40 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
-from condist._blas import serial_blas
 from condist._threads import thread_count
 from condist._typing import Floats, Seed, Table
 from condist._workers import Workers
 from condist.data import Dataset, as_generator, check_choice
-from condist.data.folds import folds_of_splitter, make_folds
-from condist.distributions.interpolation import check_rule
-from condist.distributions.isotonic_fit import IsotonicFit
-from condist.index.estimators.forecaster import IndexForecaster, IsotonicLink
-from condist.index.learners.blend import Blend
+from condist.data.folds import splits_of
+from condist.index.estimators.forecaster import IndexForecaster
+from condist.index.learners.crossing import CrossFit, LearnedIndex, Learner
 from condist.index.learners.given import GivenRegressors, check_regressor, reads_tables
 from condist.index.model import IndexModel
 from condist.storage import State
 
 
-class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="LearnedIndexRegressor"):
+class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexRegressor"):
     """The model P(Y <= y | x) = F(g(x), y), where a regression learns the index g.
 
-    The regression is cross-fitted, and F is the isotonic distributional regression of y on its
-    held-out predictions. A new row's index is the mean of the fold models' predictions.
+    The regression is cross-fitted, and the forecasts are fitted to its held-out predictions. A new
+    row's index is the mean of the fold models' predictions. Calibrated forecasts take their centre
+    from the index, and may take their spread and skew from any column.
 
     Parameters
     ----------
     estimator : regressor, optional
-        Any scikit-learn regressor. The default needs no tuning: it blends a Gaussian process,
-        extremely randomised trees and, for large tables, gradient boosting.
+        Any scikit-learn regressor. The default needs no tuning: it blends a ridge regression, a
+        Gaussian process with a curve for each unit of a panel, randomised trees and boosting.
     cv : int, splitter, list of splits or "prefit", default=5
-        A number gives shuffled folds, balanced in y. Splits must hold out each row exactly once.
-        With "prefit", or a ``FrozenEstimator``, the estimator is used as it is, and ``fit`` needs
-        rows that it has not seen.
+        A number gives folds that keep groups and repeated rows whole, and follow ``time``. Splits
+        that are no partition, such as ``TimeSeriesSplit``, serve to calibrate, and the index is
+        then fitted to all rows. With "prefit", or a ``FrozenEstimator``, the estimator is used as
+        it is, and ``fit`` needs rows that it has not seen.
     table : {"auto", "given", "coded"}, default="auto"
         Whether ``estimator`` gets X as it was given, or as a checked matrix with indicators for
         categories. "auto" gives it as it is to an estimator that is already fitted, or that holds
-        a ``ColumnTransformer``, a ``FunctionTransformer``, an encoder or an imputer.
+        a ``ColumnTransformer``, a ``FunctionTransformer``, an encoder, an imputer, or an option
+        that names columns.
     interpolation : {"linear", "lower", "higher", "nearest", "midpoint"}, default="linear"
         The rule between neighbouring training indexes. Beyond them, the nearest one counts.
     n_jobs : int, optional
@@ -51,6 +51,9 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
         Seeds the folds, and every learner that has no seed of its own.
     verbose : bool, default=False
         Show progress bars.
+    calibrate : bool, default=True
+        Whether the forecasts are calibrated on held-out rows, with a density and with tails beyond
+        the training responses. False gives the isotonic fit, with ``interpolation``.
     missing : {"indicate", "error"}, default="indicate"
         Whether a missing covariate is information, or is refused, as a new category then is too.
     weight_type : {"relative", "frequency"}, default="relative"
@@ -73,6 +76,8 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
     (5, 2)
     """
 
+    _follows_columns = True
+
     def __init__(
         self,
         estimator: Any = None,
@@ -83,6 +88,7 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
         n_jobs: int | None = None,
         random_state: Seed = 0,
         verbose: bool = False,
+        calibrate: bool = True,
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
@@ -94,6 +100,7 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.calibrate = calibrate
         self.missing = missing
         self.weight_type = weight_type
         self.time = time
@@ -110,7 +117,7 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
         ``groups`` labels rows that belong together, such as those of one patient. They are held
         out together, so that the forecasts hold for new groups.
         """
-        check_rule(self.interpolation)
+        self._check_link()
         is_prefit = self._check_estimator()
         is_coded = (
             self.estimator is None
@@ -121,41 +128,28 @@ class LearnedIndexRegressor(IndexForecaster[Blend | GivenRegressors], kind="Lear
         data = self._dataset(X, y, sample_weight, groups=groups, **options)
         given = GivenRegressors.unfitted(self.estimator, X, data.schema, is_coded)
         rng = as_generator(self.random_state, "random_state")
-        workers, folds = Workers(thread_count(self.n_jobs), self.verbose), None
-        index: Blend | GivenRegressors
-        if is_prefit or np.ptp(data.target) == 0:
-            index = replace(given, models=[self.estimator] * is_prefit)
-            held_out = self._prefit_index(index, X, data)
+        workers = Workers(thread_count(self.n_jobs), self.verbose)
+        learner = Learner(self.estimator, given, X, rng, workers)
+        if is_prefit:
+            fit = self._use_as_it_is(replace(given, models=[self.estimator]), X, data)
+        elif isinstance(self.cv, Integral):
+            fit = learner.on_own_folds(data, int(self.cv))
         else:
-            if isinstance(self.cv, Integral):
-                data, folds = make_folds(data, int(self.cv), rng)
-            else:
-                data = data.take(np.argsort(data.target, kind="stable"))
-                folds = folds_of_splitter(self.cv, data, X, np.asarray(y), groups)
-            if not folds.any():
-                raise ValueError("cv and groups leave all rows in one fold; two are needed.")
-            if self.estimator is None:
-                with serial_blas():
-                    index, held_out = Blend.cross_fit(data, folds, rng, workers)
-            else:
-                index, held_out = given.cross_fit(self.estimator, X, data, folds, rng, workers)
-        fit = IsotonicFit.of(held_out, data.target, data.weights, self.n_jobs)
-        link = IsotonicLink(
-            fit, data.size, 0, None if folds is None else folds[np.argsort(held_out)]
-        )
-        return self._adopt(IndexModel(data.schema, index, link))
+            fit = learner.on_splits(data, splits_of(self.cv, data, X, np.asarray(y), groups))
+        link = self._link(fit.data, fit.held_out, fit.folds)
+        return self._adopt(IndexModel(data.schema, fit.index, link))
 
     def predict_index(self, X: Table) -> Floats:
         """The index of each row: the estimator's prediction, or by default a score around 0."""
         return self._index(X)
 
-    def _attributes(self, model: IndexModel[Blend | GivenRegressors, Any]) -> State:
+    def _attributes(self, model: IndexModel[LearnedIndex, Any]) -> State:
         models = model.index.models if isinstance(model.index, GivenRegressors) else None
         return super()._attributes(model) | ({"estimators_": models} if models else {})
 
-    def _prefit_index(self, index: GivenRegressors, X: Table, data: Dataset) -> Floats:
+    def _use_as_it_is(self, index: GivenRegressors, X: Table, data: Dataset) -> CrossFit:
         try:
-            return index.of_rows(X, data)
+            return CrossFit(index, data, index.of_rows(X, data), None)
         except NotFittedError as error:
             raise NotFittedError(
                 f"cv='prefit' needs a fitted {type(self.estimator).__name__}. Cross-validation "

@@ -1,6 +1,6 @@
-"""The default index: a Gaussian process, trees on what it misses, and trees alone."""
+"""The default index: a line, a Gaussian process, trees on what that misses, and boosting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,16 +8,20 @@ from scipy.optimize import nnls
 
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
+from condist.calibration.transform import Transform
 from condist.data import Dataset, Schema
+from condist.data.clusters import repeats
 from condist.index.learners.ensembles import extra_trees
 from condist.index.learners.kernel import KernelRegression, cross_fit_kernels
+from condist.index.learners.line import Line
+from condist.index.learners.units import UnitCurves
 from condist.storage import Record
 from condist.trees.boosting import cross_boost
-from condist.trees.features import Features, standardised_target
+from condist.trees.features import MOST_INDICATORS, Features
 from condist.trees.forest import Forest
 
-#: From this many rows on, boosting joins the blend.
-_BOOSTING_ROWS = 10_000
+#: A unit's own curves are kept if they leave at most this share of the held-out squared error.
+_WORTH_KEEPING = 0.99
 #: Rows in one task of a prediction.
 _CHUNK = 32_768
 
@@ -30,46 +34,91 @@ class Blend(Record, kind="blend"):
     #: Their mean is the smooth part.
     kernels: list[KernelRegression]
     kernel_share: float
-    #: On the features, followed by the smooth part.
+    #: On the features, followed by the line, if there is one, and the smooth part.
     trees: Forest
+    line: Line | None = None
+    line_share: float = 0.0
+    #: They add to the smooth part.
+    units: tuple[UnitCurves, ...] = ()
 
     @classmethod
     def cross_fit(
         cls, data: Dataset, folds: Integers, rng: np.random.Generator, workers: Workers
     ) -> tuple[Self, Floats]:
-        """The blend for rows sorted by y, and each row's index by learners that did not see it."""
+        """The blend, and each row's index by learners that did not see it."""
+        target = Transform.normalising(data.target)(data.target)
+        target = (target - data.mean(target)) / target.std()
+        data, target, folds, members = _without_repeats(data, target, folds)
         # The floor keeps the light rows' noise variances within the reach of a Cholesky factor.
         weights = np.maximum(data.row_weights / data.row_weights.mean(), 1e-9)
-        target = standardised_target(data.target)
-        target -= data.mean(target)
         features, plain = Features.cross_fit(data.schema, data.matrix, target, weights, folds)
-        rest = weights, folds, rng, workers
+        columns = features.unevened(data.matrix, plain)
+        line, linear = Line.cross_fit(columns, data.target, target, weights, folds)
+        rest, plain = (weights, folds, rng, workers), np.column_stack([plain, linear])
         kernels, smooth = cross_fit_kernels(plain, target, *rest)
 
-        stacked = np.column_stack([plain, smooth])
-        plan = [(extra_trees, True), (extra_trees, False)]
-        plan += [(cross_boost, True)] * (len(data) >= _BOOSTING_ROWS)
-        forests, candidates = [], [smooth]
-        for grow, corrects in plan:
-            held_out = corrects * smooth
-            parts = grow(stacked if corrects else plain, target - held_out, *rest)
-            for k, part in enumerate(parts):
-                held_out[folds == k] += part.predict(stacked[folds == k])
-            forests.append(Forest.joined(parts).scaled(1 / len(parts)))
-            candidates.append(held_out)
+        units, numeric = [], plain[:, features.numeric]
+        for j, levels in enumerate(data.schema.levels):
+            if MOST_INDICATORS < len(levels or ()) <= len(data) / 4 and numeric.size:
+                errors = target - smooth
+                curves, own = UnitCurves.cross_fit(
+                    data.matrix, j, numeric, errors, weights, folds, rng
+                )
+                if weights @ (errors - own) ** 2 < _WORTH_KEEPING * weights @ errors**2:
+                    units, smooth = [*units, curves], smooth + own
 
-        table, roots = np.column_stack(candidates), np.sqrt(weights)
-        shares = nnls(table * roots[:, None], target * roots)[0]
-        used = [forest.scaled(s) for forest, s in zip(forests, shares[1:], strict=True) if s > 0]
-        kernel_share = float(shares @ [True, *(corrects for _, corrects in plan)])
-        trees = Forest.joined(used or [forests[0].first(0)])
-        return cls(features, kernels, kernel_share, trees), (table * shares).sum(axis=1)
+        stacked = np.column_stack([plain, smooth])
+        corrections, corrected = _joined(
+            extra_trees(stacked, target - smooth, *rest), stacked, folds
+        )
+        boosted, alone = _joined(cross_boost(plain, target, *rest), plain, folds)
+        table, roots = (
+            np.column_stack([linear, smooth, smooth + corrected, alone]),
+            np.sqrt(weights),
+        )
+        shares = nnls(table * roots[:, None], target * roots)[0].tolist()
+        pairs = zip([corrections, boosted], shares[2:], strict=True)
+        trees = Forest.joined([forest.scaled(s) if s else forest.first(0) for forest, s in pairs])
+        blend = cls(features, kernels, shares[1] + shares[2], trees, line, shares[0], tuple(units))
+        return blend, (table * shares).sum(axis=1)[members]
+
+    def of_rows(self, X: Table, data: Dataset) -> Floats:
+        return self(X, data.matrix, data.schema, 1)
 
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
         chunks = (matrix[start : start + _CHUNK] for start in range(0, len(matrix), _CHUNK))
         return np.concatenate([np.empty(0), *Workers(threads).map(self._predict, chunks)])
 
     def _predict(self, matrix: Floats) -> Floats:
-        plain = self.features(matrix)
+        plain, linear = self.features(matrix), np.zeros(len(matrix))
+        if self.line is not None:
+            linear = self.line.predict(self.features.unevened(matrix, plain))
+            plain = np.column_stack([plain, linear])
         smooth = sum(kernel.predict(plain) for kernel in self.kernels) / len(self.kernels)
-        return self.kernel_share * smooth + self.trees.predict(np.column_stack([plain, smooth]))
+        for curves in self.units:
+            smooth += curves.predict(matrix, plain[:, self.features.numeric])
+        trees = self.trees.predict(np.column_stack([plain, smooth]))
+        return self.line_share * linear + self.kernel_share * smooth + trees
+
+
+def _without_repeats(
+    data: Dataset, target: Floats, folds: Integers
+) -> tuple[Dataset, Floats, Integers, Integers | slice]:
+    """One mean row for each set of repeats, which a learner would take for noiseless data."""
+    if (labels := repeats(data)) is None:
+        return data, target, folds, slice(None)
+    keys = labels * (folds.max() + 1) + folds
+    _, firsts, members = np.unique(keys, return_index=True, return_inverse=True)
+    totals = np.bincount(members, data.row_weights)
+    shares = data.row_weights / totals[members]
+    y, target = (np.bincount(members, shares * v).astype(float) for v in (data.target, target))
+    merged = replace(data.take(firsts), target=y, weights=totals / np.bincount(members))
+    return merged, target, folds[firsts], members
+
+
+def _joined(parts: list[Forest], features: Floats, folds: Integers) -> tuple[Forest, Floats]:
+    """The mean of the folds' forests, and each row's value in the one that did not see it."""
+    held_out = np.empty(len(folds))
+    for k, part in enumerate(parts):
+        held_out[folds == k] = part.predict(features[folds == k])
+    return Forest.joined(parts).scaled(1 / len(parts)), held_out

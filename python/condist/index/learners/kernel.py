@@ -17,7 +17,7 @@ _LANDMARKS = 600
 #: More rows than this hardly improve a fit with so few landmarks.
 _MOST_ROWS = 30_000
 #: With fewer rows for each column, length scales tuned on a fold would overfit it.
-_ROWS_TO_SHARE = 20
+_ROWS_TO_SHARE = 5
 #: Rows in a block of the kernel matrix that stays in the cache.
 _BLOCK = 128
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import cho_factor, lapack
 from scipy.optimize import minimize
 
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 
 _EVALUATIONS = 20
 #: The precision of the normal prior on each log length scale.
@@ -19,8 +19,14 @@ def matern(distances: Floats) -> Floats:
     return distances
 
 
-def tune(features: Floats, target: Floats, weights: Floats) -> tuple[Floats, float]:
-    """A factor for each column, and the variance of the noise over that of the signal."""
+def tune(
+    features: Floats, target: Floats, weights: Floats, units: Integers | None = None
+) -> tuple[Floats, float]:
+    """A factor for each column, and the variance of the noise over that of the signal.
+
+    Rows of different ``units`` are independent.
+    """
+    is_related = 1 if units is None else np.equal.outer(units, units)
     n, d = features.shape
     start = np.append(np.full(d, -np.log(d) / 2), -3.0)
     precisions = np.append(np.full(d, _PRIOR), _PRIOR / 10)
@@ -30,7 +36,7 @@ def tune(features: Floats, target: Floats, weights: Floats) -> tuple[Floats, flo
         products = points @ points.T
         lengths = np.diag(products)
         distances = np.sqrt(np.abs(lengths + lengths[:, None] - 2 * products))
-        decay = np.exp(-distances)
+        decay = np.exp(-distances) * is_related
         covariance = (1 + distances) * decay
         covariance.flat[:: n + 1] += noise + 1e-8
         root, _ = cho_factor(covariance.T, lower=True, overwrite_a=True, check_finite=False)

@@ -18,28 +18,29 @@ def draw(kind, n, rng):
     return x, RESPONSES[kind](x, rng)
 
 
-def fitted(kind="normal", n=200):
-    return IsotonicDistributionalRegressor().fit(*draw(kind, n, np.random.default_rng(0)))
+def fitted(kind="normal", n=200, calibrate=True):
+    return IsotonicDistributionalRegressor(calibrate=calibrate).fit(
+        *draw(kind, n, np.random.default_rng(0))
+    )
 
 
 @pytest.mark.parametrize("kind", RESPONSES)
-@pytest.mark.parametrize("coverage", [0.5, 0.9, 0.98])
-def test_intervals_cover_new_responses(kind, coverage):
-    rng, covered = np.random.default_rng(0), []
+def test_intervals_cover_new_responses(kind):
+    rng, covered, coverages = np.random.default_rng(0), [], np.array([0.5, 0.9, 0.98])
     for _ in range(20):
-        model = IsotonicDistributionalRegressor().fit(*draw(kind, 150, rng))
+        model = IsotonicDistributionalRegressor(calibrate=True).fit(*draw(kind, 150, rng))
         x, y = draw(kind, 1000, rng)
-        covered.append(metrics.coverage(y, model.predict_interval(x, coverage)))
-    standard_error = np.sqrt(coverage * (1 - coverage) / (20 * 150))
-    assert np.mean(covered) > coverage - 3 * standard_error
+        covered.append([metrics.coverage(y, model.predict_interval(x, c)) for c in coverages])
+    standard_errors = np.sqrt(coverages * (1 - coverages) / (20 * 150))
+    assert (np.mean(covered, axis=0) > coverages - 3 * standard_errors).all()
     if kind in ("normal", "heavy tails"):
-        assert np.mean(covered) < coverage + 0.05
+        assert (np.mean(covered, axis=0) < coverages + 0.05).all()
 
 
 @pytest.mark.parametrize("kind", ["normal", "nearly exact"])
 def test_intervals_score_better_than_the_plain_quantiles(kind):
     model, (x, y) = fitted(kind), draw(kind, 20_000, np.random.default_rng(1))
-    plain = model.predict_distribution(x).quantiles([0.05, 0.95])
+    plain = fitted(kind, calibrate=False).predict_interval(x)
     assert metrics.interval_score(y, model.predict_interval(x)) < metrics.interval_score(y, plain)
 
 
@@ -61,14 +62,14 @@ def test_intervals_are_nested_and_reach_past_the_responses(kind):
     ends = np.array([model.predict_interval(x, coverage) for coverage in coverages])
     assert np.isfinite(ends).all()
     assert (np.diff(np.concatenate([ends[::-1, :, 0], ends[:, :, 1]]), axis=0) > -1e-12).all()
-    assert ends[-1, -1, 1] > model.predict_distribution(x).thresholds[-1]
+    assert ends[-1, -1, 1] > fitted(kind, calibrate=False).predict_distribution(x).thresholds[-1]
 
 
 def test_weights_set_the_population_that_is_covered():
     rng = np.random.default_rng(0)
     x, is_wild = rng.random(4000), rng.random(4000) < 0.5
     y = x + rng.normal(size=4000) * np.where(is_wild, 10, 0.1)
-    model = IsotonicDistributionalRegressor().fit(x, y, np.where(is_wild, 1e-6, 0.5))
+    model = IsotonicDistributionalRegressor(calibrate=True).fit(x, y, np.where(is_wild, 1e-6, 0.5))
     assert np.ptp(model.predict_interval(x), axis=1).mean() == pytest.approx(0.329, rel=0.1)
 
 
@@ -76,7 +77,7 @@ def test_a_frequency_table_gives_the_intervals_of_its_rows():
     x, y, counts = [0, 0, 1, 1, 1], [0, 1, 0, 1, 2], [990, 10, 10, 500, 490]
     rows = np.repeat(x, counts)[:, None], np.repeat(y, counts)
     for model in (
-        IsotonicDistributionalRegressor(weight_type="frequency").fit(x, y, counts),
+        IsotonicDistributionalRegressor(calibrate=True, weight_type="frequency").fit(x, y, counts),
         DistributionalIndexRegressor().fit(*rows),
     ):
         assert model.predict_interval([[0], [1]]).tolist() == [[0, 0], [1, 2]]
@@ -95,7 +96,7 @@ def test_a_frequency_table_gives_the_intervals_of_its_rows():
     ],
 )
 def test_tiny_and_extreme_samples_give_valid_intervals(x, y):
-    model = IsotonicDistributionalRegressor().fit(x, y)
+    model = IsotonicDistributionalRegressor(calibrate=True).fit(x, y)
     ends = model.predict_interval(x)
     assert np.isfinite(ends).all()
     assert metrics.coverage(y, ends) == 1
@@ -104,11 +105,15 @@ def test_tiny_and_extreme_samples_give_valid_intervals(x, y):
 
 def test_intervals_follow_the_units_of_the_response():
     x, y = draw("normal", 200, np.random.default_rng(0))
-    moved = IsotonicDistributionalRegressor().fit(x, 1e-200 * (y - 50)).predict_interval(x)
+    moved = (
+        IsotonicDistributionalRegressor(calibrate=True)
+        .fit(x, 1e-200 * (y - 50))
+        .predict_interval(x)
+    )
     np.testing.assert_allclose(moved * 1e200 + 50, fitted().predict_interval(x), atol=1e-9)
 
 
-def test_calibration_is_neither_saved_nor_kept_by_a_refit():
+def test_calibration_is_saved_and_not_kept_by_a_refit():
     model, x = fitted(), np.linspace(0, 2, 9)
     saved = pickle.dumps(model)
     ends = model.predict_interval(x)
@@ -129,12 +134,16 @@ def test_a_wild_response_does_not_widen_the_intervals():
     z = rng.normal(size=1000)
     y = rng.normal(z, 0.5)
     y[0] = 1e6
-    intervals = IsotonicDistributionalRegressor().fit(z, y).predict_interval(z)
+    intervals = IsotonicDistributionalRegressor(calibrate=True).fit(z, y).predict_interval(z)
     assert np.median(np.diff(intervals)) == pytest.approx(2 * 1.645 * 0.5, rel=0.1)
 
 
 def test_far_responses_that_the_index_explains_are_not_wild():
     rng = np.random.default_rng(0)
     z = rng.normal(size=3000) + 30 * (np.arange(3000) < 50)
-    intervals = IsotonicDistributionalRegressor().fit(z, rng.normal(z)).predict_interval([0, 30])
+    intervals = (
+        IsotonicDistributionalRegressor(calibrate=True)
+        .fit(z, rng.normal(z))
+        .predict_interval([0, 30])
+    )
     np.testing.assert_allclose(intervals, [[-1.645, 1.645], [28.355, 31.645]], atol=0.8)

@@ -1,0 +1,167 @@
+"""A few quantiles of the residuals, as functions of the index or of all columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+from sklearn.tree import ExtraTreeRegressor
+
+from condist._typing import Floats, Integers
+from condist._workers import Workers
+from condist.data.clusters import contiguous_parts
+from condist.storage import Record
+from condist.trees.forest import Forest
+
+#: They give the location, the spread, the skew and the peakedness.
+ANCHOR_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+_INDEX_BINS, _RESIDUAL_BINS = 96, 96
+#: Kernel widths in the rank of the index, from a few bins to all rows.
+_BANDWIDTHS = (0.015, 0.04, 0.1, 0.25, np.inf)
+_TREES = 40
+_ROWS_FOR_A_TREE = 20_000
+
+
+class AlongIndex(NamedTuple):
+    """Anchors at some indexes, and each row's anchors from the other folds."""
+
+    knots: Floats
+    anchors: Floats
+    held_out: Floats
+
+
+def along_index(z: Floats, residuals: Floats, weights: Floats, folds: Integers) -> list[AlongIndex]:
+    """Quantiles under a Gaussian kernel in the rank of z, for each of several bandwidths."""
+    columns = contiguous_parts(z, np.ones(len(z)), _INDEX_BINS)
+    rows = contiguous_parts(residuals, weights, _RESIDUAL_BINS)
+    shape = folds.max() + 1, columns.max() + 1, rows.max() + 1
+    cells = np.ravel_multi_index((folds, columns, rows), shape)
+    own = np.bincount(cells, weights, int(np.prod(shape))).reshape(shape)
+    # The last table is that of all rows.
+    tables = np.concatenate([own.sum(axis=0) - own, own.sum(axis=0)[None]]) + 1e-12 * own.sum(
+        (0, 1)
+    )
+    sizes, centres = np.bincount(columns), np.bincount(rows, residuals) / np.bincount(rows)
+    ranks, knots = (np.cumsum(sizes) - sizes / 2) / len(z), np.bincount(columns, z) / sizes
+
+    found = []
+    for bandwidth in _BANDWIDTHS:
+        masses = np.exp(-np.square((ranks - ranks[:, None]) / bandwidth) / 2) @ tables
+        masses = masses.reshape(-1, shape[2])
+        owners = np.repeat(np.arange(len(masses)), shape[2])
+        anchors = _quantiles(np.tile(centres, len(masses)), masses.ravel(), owners).reshape(
+            *tables.shape[:2], -1
+        )
+        found.append(AlongIndex(knots, anchors[-1], anchors[folds, columns]))
+    return found
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AnchorForest(Record, kind="anchor_forest"):
+    """Extremely randomised trees whose leaves hold quantiles. A row's anchors are their sum."""
+
+    #: A leaf's value is its row of ``table``.
+    trees: Forest
+    table: NDArray[np.float32]
+
+    @classmethod
+    def cross_fit(
+        cls,
+        features: Floats,
+        residuals: Floats,
+        weights: Floats,
+        folds: Integers,
+        rng: np.random.Generator,
+        workers: Workers,
+    ) -> tuple[Self, Floats]:
+        """The forest, and each row's anchors from the trees that did not see its fold.
+
+        The trees split on cosines of the residuals' ranks, which respond to location, spread and
+        skew, and are bounded.
+        """
+        cells, count = np.asarray(features, np.float32), int(folds.max()) + 1
+        ranks = (rankdata(residuals) - 0.5) / len(residuals)
+        targets = np.cos(np.pi * np.outer(ranks, [1, 2, 3])) * [1, 1.5, 1]
+        # Many folds are merged into five, of which each tree sees three.
+        folds, count = folds * min(count, 5) // count, min(count, 5)
+        choices = list(combinations(range(count), (count + 1) // 2))
+        generators, order = rng.spawn(_TREES), np.argsort(residuals, kind="stable")
+
+        def grow(k: int) -> tuple[Forest, Floats, NDArray[np.bool_]]:
+            rows = order[(is_seen := np.isin(folds, choices[k % len(choices)]))[order]]
+            rows = rows[generators[k].random(len(rows)) * len(rows) < _ROWS_FOR_A_TREE]
+            tree = ExtraTreeRegressor(
+                max_features=0.5,
+                min_samples_leaf=max(10, int(len(rows) ** 0.5 / 3)),
+                random_state=int(generators[k].integers(2**31)),
+            )
+            tree.fit(
+                np.asfortranarray(own := cells[rows]),
+                targets[rows],
+                weights[rows],
+                check_input=False,
+            )
+            leaves = np.unique(tree.apply(own, check_input=False), return_inverse=True)[1]
+            by_leaf = np.argsort(leaves, kind="stable")
+            table = _quantiles(residuals[rows[by_leaf]], weights[rows[by_leaf]], leaves[by_leaf])
+            return Forest.of_tree(tree), table, ~is_seen
+
+        trees, tables, unseen = zip(*workers.map(grow, range(_TREES), "spread"), strict=True)
+        sums = np.zeros((len(cells), len(ANCHOR_LEVELS)))
+        for k in range(len(choices)):
+            part = cls._of(trees[k :: len(choices)], tables[k :: len(choices)], 1)
+            sums[unseen[k]] += part.predict(cells[unseen[k]])
+        return cls._of(trees, tables, 1 / _TREES), sums / np.sum(unseen, axis=0)[:, None]
+
+    @classmethod
+    def _of(cls, trees: Sequence[Forest], tables: Sequence[Floats], factor: float) -> Self:
+        forest = Forest.joined(trees)
+        numbers = np.where(forest.is_leaf, np.cumsum(forest.is_leaf) - 1, forest.values)
+        return cls(replace(forest, values=numbers), (factor * np.vstack(tables)).astype(np.float32))
+
+    def predict(self, features: Floats) -> Floats:
+        return self.trees.look_up(features, self.table)
+
+
+def _quantiles(values: Floats, weights: Floats, owners: Integers) -> Floats:
+    """The anchors of several samples, which stand one after another, each in rising order."""
+    shares = weights / np.bincount(owners, weights)[owners]
+    below = np.cumsum(shares) - shares / 2
+    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+    lasts = np.append(firsts[1:], len(owners)) - 1
+    wanted = np.add.outer(np.arange(len(firsts)), ANCHOR_LEVELS)
+    return np.interp(wanted.clip(below[firsts, None], below[lasts, None]), below, values)
+
+
+def best_mixture(candidates: list[Floats], residuals: Floats, weights: Floats) -> Floats:
+    """For each candidate, a matrix that takes its anchors to its part of the best mixture.
+
+    The medians and the distances from them are mixed apart, since one may be signal where the
+    other is noise. The last candidate may go beyond its own distance from the others, because a
+    forest draws every row toward the mean.
+    """
+    medians = np.zeros((len(ANCHOR_LEVELS),) * 2)
+    medians[len(ANCHOR_LEVELS) // 2] = 1
+    anchors, distances = np.array(candidates), np.eye(len(medians)) - medians
+    choices = np.eye(len(anchors))
+    choices = np.vstack([choices, 1.5 * choices[-1] - 0.5 * choices[len(_BANDWIDTHS) - 1]])
+    trials = np.tensordot(choices, anchors, 1)
+    errors = residuals[:, None] - trials[len(_BANDWIDTHS) - 1] @ medians
+    spread = _greedy_shares(errors - trials @ distances, weights) @ choices
+    errors = residuals[:, None] - np.tensordot(spread, anchors, 1) @ distances
+    location = _greedy_shares(errors - trials @ medians, weights) @ choices
+    return np.multiply.outer(location, medians) + np.multiply.outer(spread, distances)
+
+
+def _greedy_shares(errors: Floats, weights: Floats) -> Floats:
+    """The shares with the least pinball loss, in eighths, as in Caruana and others (2004)."""
+    total, shares = np.zeros(errors.shape[1:]), np.zeros(len(errors))
+    slopes = errors @ (ANCHOR_LEVELS - 0.5) @ weights
+    for _ in range(8):
+        losses = slopes + (np.abs(total + errors) @ np.full(len(ANCHOR_LEVELS), 0.5)) @ weights
+        best = np.argmin((losses / (np.abs(losses).max() or 1)).round(10))
+        total, shares[best] = total + errors[best], shares[best] + 1 / 8
+    return shares

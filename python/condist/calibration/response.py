@@ -1,0 +1,133 @@
+"""The latent scale of a response: nearly normal, with an interval for each atom."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from condist._typing import Floats
+from condist.calibration.transform import Map, Transform, unevenness
+from condist.distributions.curves import ResponseScale
+
+#: A value is an atom if it has this many observations, and this share of all. Rarer values are
+#: served as well by a density.
+_ATOM_COUNT, _ATOM_SHARE = 5, 0.01
+#: The lattices to which people round, in points for each unit.
+_LATTICES = (1, 2, 4, 10, 20, 100)
+#: With this many knots, a broken line follows the smooth transform to about 1e-4 of its spread.
+_KNOTS = 200
+#: The step between knots that follow the normal scores. Finer ones would follow their noise.
+_SCORE_STEP = 0.3
+
+
+def fit_scale(y: Floats, z: Floats, weights: Floats, counts: Floats) -> ResponseScale:
+    """``z`` is the index, and ``counts`` says how many independent observations each row is."""
+    values, places = np.unique(y, return_inverse=True)
+    shares, ties = np.bincount(places, weights / weights.sum()), np.bincount(places, counts)
+    is_atom = (ties >= max(_ATOM_COUNT, _ATOM_SHARE * ties.sum()) - 1e-9) | (len(values) == 1)
+    lattice = _lattice(values, bool(is_atom[1:].any()))
+    half = 0.5 / lattice if lattice else 0.0
+    latent, knots = _normal_scores(values, shares, is_atom, half, ties.sum())
+    if not is_atom.any():
+        transform, loss = Transform.stabilising(y, z), unevenness(y, z)
+        points = _spaced(values[0] - half * bool(values[0]), values[-1] + half, transform)
+        smooth = (transform(points) - np.median(transform(y))) / (transform(y).std() or 1)
+        # The scores suit several modes, but must pay for their knots, at twice Akaike's price.
+        price = 2 * len(knots) / min(ties.sum(), len(y))
+        if loss(*_broken_line(points, smooth)) <= loss(*_broken_line(knots, latent)) + price:
+            latent, knots = smooth, points
+    return _with_ends(latent, knots, lattice, values[0])
+
+
+def _broken_line(values: Floats, latent: Floats) -> tuple[Map, Map]:
+    """The map to the latent scale, and its slope up to the unit of y."""
+    values = values / (size := np.abs(values).max())
+    slopes = np.diff(latent) / np.maximum(np.diff(values), 1e-300)
+    return (
+        lambda y: np.interp(y / size, values, latent),
+        lambda y: slopes[values[1:-1].searchsorted(y / size)],
+    )
+
+
+def _normal_scores(
+    values: Floats, shares: Floats, is_atom: NDArray[np.bool_], half: float, size: float
+) -> tuple[Floats, Floats]:
+    """Each atom gets the interval of its normal scores, and rarer values a smoothed score."""
+    unseen = 0.5 / size
+    # Where some values are rare, half an observation stands for each gap after an atom.
+    gaps = unseen * (is_atom & np.append(np.diff(values) > 3 * half, False) & ~is_atom.all())
+    below = unseen + np.cumsum(shares + gaps) - shares - gaps
+    low, middle, high = ndtri(
+        (below + np.outer([0, 0.5, 1], shares)) / (1 + gaps.sum() + 2 * unseen)
+    )
+    stands_alone = is_atom | np.isin(np.arange(len(values)), [0, len(values) - 1])
+    # Steps in the values start new bins too, so that a valley between modes keeps its edges.
+    steps = (
+        values
+        / 2
+        // (np.ptp(values[np.abs(middle) <= np.abs(middle).min() + 2] / 2) * _SCORE_STEP / 4 or 1)
+    )
+    is_first = np.diff(
+        [middle // _SCORE_STEP, steps * (np.abs(middle) < 1.5)], prepend=-np.inf
+    ).any(axis=0)
+    bins = np.cumsum(is_first | stands_alone | np.roll(stands_alone, 1))[~is_atom]
+    bins, own = np.unique(bins, return_inverse=True)[1], shares[~is_atom]
+    own = own / np.bincount(bins, own)[bins]
+    rare = [np.bincount(bins, own * v[~is_atom]) for v in (middle, values)]
+    # Beside an atom, the rest of its lattice cell has no mass.
+    atoms, sides = values[is_atom], [low[is_atom], high[is_atom]]
+    latent = np.concatenate([rare[0], sides[0], sides[0], sides[1], sides[1]])
+    knots = np.concatenate([rare[1], atoms - half, atoms, atoms, atoms + half])
+    latent, knots = np.sort(latent), np.sort(knots)
+    inside = slice(int(is_atom[0]), len(knots) - is_atom[-1])
+    return latent[inside], knots[inside]
+
+
+def _lattice(values: Floats, has_atoms: bool) -> float:
+    """Whole numbers are always a lattice, and decimals if the rounding is coarse enough to tie."""
+    for lattice in _LATTICES[: None if has_atoms else 1]:
+        is_small = np.abs(values).max() < 2.0**40
+        if is_small and np.array_equal(np.rint(values * lattice) / lattice, values):
+            return float(lattice)
+    return 0.0
+
+
+def _spaced(low: float, high: float, transform: Transform) -> Floats:
+    """Points from low to high whose transforms are equally far apart."""
+    steps = np.linspace(*transform(np.array([low, high])), _KNOTS)[1:-1]
+    inner = (np.sinh(steps) * transform.width + transform.origin) * transform.size
+    return np.unique(np.r_[low, inner.clip(low, high), high])
+
+
+def _with_ends(latent: Floats, values: Floats, lattice: float, least: float) -> ResponseScale:
+    """An atom at an end is a wall, and so is an exact zero. Other ends go on straight.
+
+    A positive response approaches 0 geometrically instead, over at least seven units of the scale.
+    """
+    ends, inner = latent[[0, -1]], np.interp(latent[[0, -1]] + [1, -1], latent, values)
+    tangents = np.diff(values)[[0, -1]] / np.diff(latent)[[0, -1]]
+    # The two most extreme values may be close by chance, so a longer chord has a say too.
+    low, high = np.maximum(tangents, np.abs(values[[0, -1]] - inner) * (tangents > 0))
+    before, below = ends[:1] - 1, values[:1] - low * (least != 0)
+    if least > 0 and low > 0:
+        before = ends[0] - max(0.2 * values[0] / low, 0.08) * np.arange(92, 0, -1)
+        below = np.r_[0, 0, values[0] * 0.8 ** np.arange(90, 0, -1)]
+    return ResponseScale(
+        np.r_[before, latent, ends[1] + 1], np.r_[below, values, values[-1] + high], lattice
+    )
+
+
+def latent_cells(scale: ResponseScale, y: Floats) -> tuple[Floats, Floats]:
+    """The ends of the latent interval that gives each of the fitted responses."""
+    half = 0.5 / scale.lattice if scale.lattice else 0.0
+    values, latent = scale.values, scale.latent
+
+    def inverse(points: Floats, side: Literal["left", "right"]) -> Floats:
+        k = np.clip(values.searchsorted(points, side), 1, len(values) - 1)
+        rise = values[k] - values[k - 1]
+        way = (points - values[k - 1]) / np.where(rise > 0, rise, 1)
+        wall = np.inf if side == "right" else -np.inf
+        return np.where(rise > 0, latent[k - 1] + way * (latent[k] - latent[k - 1]), wall)
+
+    return inverse(y - half, "left"), inverse(y + half, "right")

@@ -1,0 +1,84 @@
+"""The smooth transform t = asinh((y - origin) / width), which spans identity and logarithm.
+
+Ranks would be normal exactly, but their roughness is noise to a model that is nearly exact.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from condist._typing import Floats
+
+#: Enough rows to choose among the few candidates.
+_PROBES = 2000
+#: Fewer rows cannot choose, and get the first candidate, which is nearly the identity.
+_FEWEST = 10
+Map: TypeAlias = Callable[[Floats], Floats]
+#: In median absolute deviations. Even the widest tames a wild value.
+_WIDTHS = 100, 30, 10, 3, 1, 0.3, 0.1, 0.01
+
+
+class Transform(NamedTuple):
+    """``origin`` and ``width`` are in the units of ``y / size``, which cannot overflow."""
+
+    size: float
+    origin: float
+    width: float
+
+    def __call__(self, y: Floats) -> Floats:
+        return np.arcsinh((y / self.size - self.origin) / self.width)
+
+    @classmethod
+    def normalising(cls, y: Floats) -> Self:
+        """The candidate whose values correlate best with their normal scores."""
+        probes = np.sort(y)[np.linspace(0, len(y) - 1, min(len(y), _PROBES)).astype(int)]
+        scores = ndtri(rankdata(probes) / (len(probes) + 1))
+
+        def correlation(transform: Self) -> float:
+            values = transform(probes)
+            return round(values @ (scores - scores.mean()) / (values.std() or 1), 8)
+
+        return max(cls._candidates(probes), key=correlation)
+
+    @classmethod
+    def stabilising(cls, y: Floats, z: Floats) -> Self:
+        """The candidate with the least `unevenness` around the index z."""
+        loss = unevenness(y, z)
+
+        def of(transform: Self) -> float:
+            origin, width = transform.origin, transform.width
+            return loss(transform, lambda v: 1 / np.hypot(v / transform.size - origin, width))
+
+        return min(cls._candidates(y), key=of)
+
+    @classmethod
+    def _candidates(cls, y: Floats) -> list[Self]:
+        values = y / (size := np.abs(y).max() or 1.0)
+        deviations = np.abs(values - (median := np.median(values)))
+        spread = np.median(deviations[deviations > 0]) if deviations.any() else 1.0
+        origins = median, values.min(), values.max(), min(values.min(), 0)
+        return [cls(size, origin, width * spread) for origin, width in product(origins, _WIDTHS)]
+
+
+def unevenness(y: Floats, z: Floats) -> Callable[[Map, Map], float]:
+    """A loss of a transform and its slope, which is least if it evens the spread of y around z.
+
+    As in Box and Cox (1964), it is minus a mean log-likelihood with the Jacobian, here Laplace's.
+    The errors are those of each row from the line through its two neighbours in z.
+    """
+    rows = np.argsort(z, kind="stable")[:: 1 + len(z) // _PROBES]
+    y, steps = y[rows], np.diff(z[rows])
+    ways = (steps[:-1] + 1e-12) / (steps[:-1] + steps[1:] + 2e-12)
+
+    def loss(transform: Map, slope: Map) -> float:
+        if len(y) < _FEWEST:
+            return 0.0
+        t = transform(y)
+        errors = np.abs(t[1:-1] - t[:-2] - ways * (t[2:] - t[:-2]))
+        return round(np.log(errors.mean() + 1e-300) - np.log(slope(y)).mean(), 8)
+
+    return loss

@@ -1,0 +1,134 @@
+"""Batches that are given by their quantile functions, which Rust evaluates and integrates."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from condist import _core
+from condist._threads import thread_count
+from condist._typing import Floats, Integers, Rows
+from condist.distributions.base import Distributions
+from condist.storage import Record
+
+#: The levels at which a forecast has knots, out to 1e-9 from each end. Between the levels 0.001
+#: and 0.999, a broken line through them is within 2% of the scale of a logistic distribution.
+LEVELS = expit(1.6 * np.sinh(np.linspace(-3.27, 3.27, 101)))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ResponseScale(Record, kind="response_scale"):
+    """The rising broken line y = g(t) from a latent scale. It is flat at each atom."""
+
+    latent: Floats
+    values: Floats
+    #: If positive, y is then rounded to a multiple of ``1 / lattice``.
+    lattice: float = 0.0
+
+
+IDENTITY = ResponseScale(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class QuantileDistributions(Distributions, kind="quantile_forecast"):
+    """Q(p) = g(q(p)), where each row's q is a broken line with exponential tails."""
+
+    levels: Floats
+    #: For each level, where q lies among a row's anchors, as a fractional position.
+    places: Floats
+    anchors: Floats
+    #: Each row mixes the anchors at its position with a share of the next ones.
+    positions: Rows
+    shares: Floats
+    scale: ResponseScale = IDENTITY
+    #: Whether the distributions rise with their positions.
+    is_ordered: bool = False
+    n_jobs: int | None = None
+
+    @classmethod
+    def through(cls, levels: Floats, quantiles: Floats) -> Self:
+        """The distributions with a row of ``quantiles`` each."""
+        rows, places = len(quantiles), np.arange(float(len(levels)))
+        table = np.ascontiguousarray(quantiles)
+        return cls(levels, places, table, np.arange(rows, dtype=np.uint32), np.zeros(rows))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def pdf(self, y: ArrayLike) -> Floats:
+        """The density of the continuous part. On a lattice, the height of the histogram."""
+        return np.exp(self.logpdf(y))
+
+    def logpdf(self, y: ArrayLike) -> Floats:
+        """The log of `pdf`."""
+        return self._paired(self._logpdf, y)
+
+    def pmf(self, y: ArrayLike) -> Floats:
+        """P(Y = y), which is 0 except at an atom."""
+        return self._paired(self._pmf, y)
+
+    def mean(self) -> Floats:
+        # Taken about a nearby point, so that a large offset costs no digits.
+        medians = self.median()
+        return medians + self._ask("first_moment", medians[None])[0]
+
+    def variance(self) -> Floats:
+        return self._ask("second_moment", self.mean()[None])[0]
+
+    def _take(self, rows: Integers) -> Self:
+        return replace(self, positions=self.positions[rows], shares=self.shares[rows])
+
+    def _cdf(self, y: Floats) -> Floats:
+        return self._ask("cdf", y)
+
+    def _cdf_before(self, y: Floats) -> Floats:
+        return self._ask("cdf_before", y)
+
+    def _ccdf(self, y: Floats) -> Floats:
+        return self._ask("ccdf", y)
+
+    def _icdf(self, p: Floats) -> Floats:
+        return self._ask("icdf", p)
+
+    def _crps(self, y: Floats) -> Floats:
+        return self._ask("crps", y)
+
+    def _pmf(self, y: Floats) -> Floats:
+        return np.maximum(self._cdf(y) - self._cdf_before(y), 0)
+
+    def _logpdf(self, y: Floats) -> Floats:
+        if not (lattice := self.scale.lattice):
+            return self._ask("log_density", y)
+        masses = self._pmf(points := np.floor(y * lattice + 0.5) / lattice)
+        # A difference of probabilities near 1 loses a mass this small.
+        is_lost = masses < 1e-12
+        logs = np.log(np.where(is_lost, 1, masses) * lattice)
+        return np.where(is_lost, self._ask("log_density", points), logs)
+
+    def _log_score(self, y: Floats) -> Floats:
+        if not (lattice := self.scale.lattice):
+            return super()._log_score(y)
+        return np.log(lattice) - self._logpdf(y)
+
+    def _stochastic_order(self) -> Floats | None:
+        if not self.is_ordered:
+            return None
+        differs = np.append(np.diff(self.anchors, axis=0).any(axis=1), False)
+        before: Integers = np.cumsum(differs) - differs
+        return before.take(self.positions) + self.shares * differs.take(self.positions)
+
+    def _ask(self, query: str, points: Floats) -> Floats:
+        out, scale = np.empty(points.shape[::-1]), self.scale
+        _core.ask_curves(
+            query,
+            (self.levels, self.places),
+            self.anchors,
+            (self.positions, self.shares),
+            (scale.latent, scale.values, scale.lattice),
+            points,
+            out,
+            thread_count(self.n_jobs),
+        )
+        return out.T

@@ -1,0 +1,240 @@
+"""Batches that are made of other batches: mapped to another scale, or put end to end."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+from sklearn.utils.metaestimators import available_if
+
+from condist._typing import Floats, Integers
+from condist.distributions.base import Distributions
+from condist.distributions.curves import QuantileDistributions
+
+#: A broken line through the quantiles at these levels has moments within about 1e-5.
+_FINE_LEVELS = expit(2 * np.sinh(np.linspace(-3.1, 3.1, 1501)))
+_ROWS_AT_ONCE = 2048
+
+
+def _if_parts_have(name: str) -> Any:
+    return available_if(lambda self: all(hasattr(part, name) for part in self.parts))
+
+
+class DerivedDistributions(Distributions):
+    """It has a density or a mass function if all of its ``parts`` do."""
+
+    parts: tuple[Distributions, ...]
+
+    @abstractmethod
+    def _logpdf(self, y: Floats) -> Floats: ...
+
+    @_if_parts_have("logpdf")
+    def pdf(self, y: ArrayLike) -> Floats:
+        """The density."""
+        return np.exp(self._paired(self._logpdf, y))
+
+    @_if_parts_have("logpdf")
+    def logpdf(self, y: ArrayLike) -> Floats:
+        """The log of the density."""
+        return self._paired(self._logpdf, y)
+
+    @_if_parts_have("pmf")
+    def pmf(self, y: ArrayLike) -> Floats:
+        """P(Y = y)."""
+        return self._paired(lambda values: self._cdf(values) - self._cdf_before(values), y)
+
+
+class MappedDistributions(DerivedDistributions):
+    """The distributions of an increasing function of the one part's variable."""
+
+    @abstractmethod
+    def _forward(self, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _backward(self, y: Floats) -> tuple[Floats, Floats]:
+        """The inverse, and how far rounding may have moved it off an atom."""
+
+    @abstractmethod
+    def _log_slope(self, x: Floats) -> Floats: ...
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def _cdf(self, y: Floats) -> Floats:
+        return self.parts[0]._cdf(np.add(*self._backward(y)))
+
+    def _ccdf(self, y: Floats) -> Floats:
+        return self.parts[0]._ccdf(np.add(*self._backward(y)))
+
+    def _cdf_before(self, y: Floats) -> Floats:
+        return self.parts[0]._cdf_before(np.subtract(*self._backward(y)))
+
+    def _icdf(self, p: Floats) -> Floats:
+        return self._forward(self.parts[0]._icdf(p))
+
+    def _logpdf(self, y: Floats) -> Floats:
+        x = self._backward(y)[0]
+        return self.parts[0].logpdf(x) - self._log_slope(x)  # type: ignore[attr-defined]
+
+    def _log_score(self, y: Floats) -> Floats:
+        # Over a width that only rounding gives it, a density has less mass than this.
+        is_atom = (masses := self._cdf(y) - self._cdf_before(y)) > 1e-8
+        x = self._backward(y)[0]
+        smooth = self.parts[0]._log_score(x) + self._log_slope(x)
+        return np.where(is_atom, -np.log(np.where(is_atom, masses, 1)), smooth)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AffineDistributions(MappedDistributions, kind="affine_forecast"):
+    """``scale * Y + shift``, with a value of each for every row."""
+
+    parts: tuple[Distributions]
+    scale: Floats
+    shift: Floats
+
+    def mean(self) -> Floats:
+        return self._forward(self.parts[0].mean())
+
+    def variance(self) -> Floats:
+        return self.scale**2 * self.parts[0].variance()
+
+    def _take(self, rows: Integers) -> Self:
+        return type(self)((self.parts[0]._take(rows),), self.scale[rows], self.shift[rows])
+
+    def _crps(self, y: Floats) -> Floats:
+        return self.scale * self.parts[0]._crps(self._backward(y)[0])
+
+    def _forward(self, x: Floats) -> Floats:
+        return self.scale * x + self.shift
+
+    def _backward(self, y: Floats) -> tuple[Floats, Floats]:
+        sizes = np.abs(np.where(np.isinf(y), 0, y)) + np.abs(self.shift)
+        return (y - self.shift) / self.scale, 4 * np.finfo(float).eps * sizes / self.scale
+
+    def _log_slope(self, x: Floats) -> Floats:
+        return np.log(self.scale)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TransformedDistributions(MappedDistributions, kind="transformed_forecast"):
+    """The inverse transform of Y, by a fitted scikit-learn transformer.
+
+    Probabilities and quantiles are exact. Moments and the CRPS come from 1,501 quantiles.
+    """
+
+    parts: tuple[Distributions]
+    transformer: Any
+
+    def __post_init__(self) -> None:
+        quartiles = self._forward(self.parts[0][:_ROWS_AT_ONCE].quantiles([0.25, 0.75]))
+        if not (np.diff(quartiles) >= 0).all():
+            raise ValueError("The transformer of the target must be increasing, and invertible.")
+
+    def mean(self) -> Floats:
+        return self._tabulated(lambda part, _: part.mean())
+
+    def variance(self) -> Floats:
+        return self._tabulated(lambda part, _: part.variance())
+
+    def _take(self, rows: Integers) -> Self:
+        return replace(self, parts=(self.parts[0]._take(rows),))
+
+    def _crps(self, y: Floats) -> Floats:
+        return self._tabulated(lambda part, rows: part._crps(y[:, rows]))
+
+    def _tabulated(self, statistic: Callable[[Distributions, Integers], Floats]) -> Floats:
+        def of(rows: Integers) -> Floats:
+            table = np.maximum.accumulate(self._take(rows).quantiles(_FINE_LEVELS), axis=1)
+            return statistic(QuantileDistributions.through(_FINE_LEVELS, table), rows)
+
+        slabs = np.array_split(np.arange(len(self)), 1 + len(self) // _ROWS_AT_ONCE)
+        return np.concatenate(list(map(of, slabs)), axis=-1)
+
+    @cached_property
+    def _reach(self) -> tuple[Floats, Floats]:
+        """The ends of nearly all mass, on both scales. A transformer may refuse what is beyond."""
+        ends = self.parts[0].quantiles([1e-14, 1 - 1e-14])
+        return (x := np.array([ends.min(), ends.max()])), self._forward(x)
+
+    def _forward(self, x: Floats) -> Floats:
+        y, is_finite = x.copy(), np.isfinite(x)
+        if is_finite.any():
+            y[is_finite] = np.ravel(self.transformer.inverse_transform(x[is_finite][:, None]))
+        return y
+
+    def _backward(self, y: Floats) -> tuple[Floats, Floats]:
+        (inner, (low, high)), cells = self._reach, y.reshape(-1, 1)
+        x = np.reshape(np.asarray(self.transformer.transform(cells.clip(low, high))), y.shape)
+        slack = 1e-13 * (np.abs(x) + min(np.ptp(inner), 1))
+        return np.select([y < low, y > high], [-np.inf, np.inf], x), slack
+
+    def _log_slope(self, x: Floats) -> Floats:
+        x, step = x.clip(*self._reach[0]), 1e-7 * np.ptp(self._reach[0])
+        return np.log((self._forward(x + step) - self._forward(x - step)) / (2 * step))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ConcatenatedDistributions(DerivedDistributions, kind="concatenated_forecast"):
+    """The rows of several batches."""
+
+    parts: tuple[Distributions, ...]
+    #: The part of each row. A part's rows stand in their own order.
+    owners: Integers
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def mean(self) -> Floats:
+        return self._gather("mean")
+
+    def variance(self) -> Floats:
+        return self._gather("variance")
+
+    def _take(self, rows: Integers) -> Self:
+        within = np.empty(len(self), np.intp)
+        for members in self._members:
+            within[members] = np.arange(len(members))
+        within = within[rows]
+        used, owners = np.unique(self.owners[rows], return_inverse=True)
+        parts = (self.parts[j]._take(within[owners == k]) for k, j in enumerate(used))
+        return type(self)(tuple(parts), owners)
+
+    def _cdf(self, y: Floats) -> Floats:
+        return self._gather("_cdf", y)
+
+    def _ccdf(self, y: Floats) -> Floats:
+        return self._gather("_ccdf", y)
+
+    def _cdf_before(self, y: Floats) -> Floats:
+        return self._gather("_cdf_before", y)
+
+    def _icdf(self, p: Floats) -> Floats:
+        return self._gather("_icdf", p)
+
+    def _crps(self, y: Floats) -> Floats:
+        return self._gather("_crps", y)
+
+    def _logpdf(self, y: Floats) -> Floats:
+        return self._gather("logpdf", y)
+
+    def _log_score(self, y: Floats) -> Floats:
+        return self._gather("_log_score", y)
+
+    def _weighted_crps(self, y: Floats, weighting: Any) -> Floats:
+        return self._gather("_weighted_crps", y, weighting)
+
+    @cached_property
+    def _members(self) -> list[Integers]:
+        return np.split(np.argsort(self.owners, kind="stable"), np.cumsum([*map(len, self.parts)]))
+
+    def _gather(self, method: str, *arguments: Any) -> Floats:
+        """Each part answers for its own rows, which the first argument has in its columns."""
+        result = np.empty(arguments[0].shape if arguments else len(self))
+        for part, rows in zip(self.parts, self._members, strict=False):
+            own = (arguments[0][:, rows], *arguments[1:]) if arguments else ()
+            result[..., rows] = getattr(part, method)(*own)
+        return result

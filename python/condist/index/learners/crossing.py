@@ -1,0 +1,69 @@
+"""Cross-fitting: an index for new rows, and for each training row one that has not seen it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from condist._blas import serial_blas
+from condist._typing import Floats, Integers, Table
+from condist._workers import Workers
+from condist.data import Dataset
+from condist.data.folds import FOLDS, Split, folds_of_partition, in_canonical_order, make_folds
+from condist.index.learners.blend import Blend
+from condist.index.learners.given import GivenRegressors
+
+LearnedIndex: TypeAlias = Blend | GivenRegressors
+
+
+class CrossFit(NamedTuple):
+    index: LearnedIndex
+    #: The rows that were held out, with their index and their fold.
+    data: Dataset
+    held_out: Floats
+    folds: Integers | None
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A user's ``estimator``, which takes X as ``given`` says, or the default blend."""
+
+    estimator: Any
+    given: GivenRegressors
+    X: Table
+    rng: np.random.Generator
+    workers: Workers
+
+    def on_own_folds(self, data: Dataset, count: int) -> CrossFit:
+        if np.ptp(data.target) == 0:
+            return CrossFit(self.given, data, np.zeros(len(data)), None)
+        return self._on_folds(*make_folds(data, count, self.rng))
+
+    def on_splits(self, data: Dataset, splits: list[Split]) -> CrossFit:
+        """Splits that are no partition only calibrate, and the index then uses all rows."""
+        if (folds := folds_of_partition(splits, len(data))) is not None and np.ptp(data.target):
+            ordered = in_canonical_order(replace(data, groups=folds))
+            return self._on_folds(replace(ordered, groups=None), np.asarray(ordered.groups))
+        parts = [
+            self._fit(data.take(train)).of_rows(self.X, data.take(test)) for train, test in splits
+        ]
+        folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+        held = data.take(np.concatenate([test for _, test in splits]))
+        return CrossFit(self._fit(data), held, np.concatenate(parts), folds)
+
+    def _fit(self, data: Dataset) -> LearnedIndex:
+        if self.estimator is None:
+            return self.on_own_folds(data, FOLDS).index
+        return self.given.fitted(self.estimator, self.X, data, int(self.rng.integers(2**31)))
+
+    def _on_folds(self, data: Dataset, folds: Integers) -> CrossFit:
+        if not folds.any():
+            raise ValueError("cv and groups leave all rows in one fold; cross-fitting needs two.")
+        index: LearnedIndex
+        if self.estimator is None:
+            with serial_blas():
+                index, held_out = Blend.cross_fit(data, folds, self.rng, self.workers)
+        else:
+            arguments = self.estimator, self.X, data, folds, self.rng, self.workers
+            index, held_out = self.given.cross_fit(*arguments)
+        return CrossFit(index, data, held_out, folds)

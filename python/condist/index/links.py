@@ -1,0 +1,68 @@
+"""Links: from an index to the distribution of the response."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+
+from condist._blas import serial_blas
+from condist._typing import Floats, Integers
+from condist._workers import Workers
+from condist.calibration.link import CalibratedLink, calibrate
+from condist.data import Dataset
+from condist.data.folds import FOLDS, make_folds
+from condist.distributions import Distributions
+from condist.distributions.interpolation import interpolate
+from condist.distributions.isotonic_fit import IsotonicFit
+from condist.storage import Record
+
+#: More rows than this change a calibrated forecast's CRPS by under 0.1%.
+_MOST_ROWS = 60_000
+
+
+class Link(Protocol):
+    def forecast(self, z: Floats, matrix: Floats, rule: str, n_jobs: int | None) -> Distributions:
+        """The distributions of rows with the index ``z``. ``rule`` is the interpolation."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class IsotonicLink(Record, kind="isotonic_link"):
+    """Equations (4) and (5)."""
+
+    fit: IsotonicFit
+
+    @classmethod
+    def of(cls, z: Floats, y: Floats, weights: Floats | None, n_jobs: int | None) -> Self:
+        return cls(IsotonicFit.of(z, y, weights, n_jobs))
+
+    def forecast(self, z: Floats, matrix: Floats, rule: str, n_jobs: int | None) -> Distributions:
+        return interpolate(self.fit, z, rule)
+
+    @cached_property
+    def calibrated(self) -> CalibratedLink:
+        fit = self.fit
+        weights = None if fit.weights is None else fit.weights[fit.order]
+        data = Dataset.read(fit.index[:, None], fit.y[fit.order], weights)
+        return calibrated_link(data, fit.index, None, None)
+
+
+def calibrated_link(
+    data: Dataset, z: Floats, folds: Integers | None, threads: int | None
+) -> CalibratedLink:
+    """``threads`` is None for a link that may see only the index, and must rise with it."""
+    rng, data = np.random.default_rng(0), replace(data, rows=np.arange(len(data)))
+    if len(data) > _MOST_ROWS:
+        # Evenly spaced in the order of y, from the least to the greatest.
+        order = (
+            np.lexsort((z, data.target)) if len(data) < 4 * _MOST_ROWS else np.argsort(data.target)
+        )
+        data = data.take(order[np.linspace(0, len(data) - 1, _MOST_ROWS).astype(np.intp)])
+    if folds is None:
+        data, own = make_folds(data, FOLDS, rng)
+    else:
+        own = np.unique(folds[data.rows], return_inverse=True)[1]
+    with serial_blas():
+        return calibrate(
+            data, z[data.rows], own, None if threads is None else Workers(threads), rng
+        )
