@@ -1,12 +1,13 @@
 """How often the 95% intervals of the index model hold the truth, in simulations.
 
-python benches/inference.py [errors] [bands] [--samples COUNT]
+python benches/inference.py [errors] [sizes] [bands] [--samples COUNT]
 """
 
 import argparse
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from condist import DistributionalIndexRegressor, confidence_bands
 from index_designs import RESPONSES, paper, rare_events, skewed
 from joblib import Parallel, delayed
@@ -29,7 +30,7 @@ def averaged(trial, samples):
 
 def sandwich_trial(design, n, rng):
     X, y, alpha = design(n, rng)
-    score = DistributionalIndexRegressor(method="score").fit(X, y)
+    score = DistributionalIndexRegressor(method="score", calibrate=False).fit(X, y)
     table = score.summary()
     covered = (table["lower 95%"] <= alpha) & (alpha <= table["upper 95%"])
     return covered, np.abs(score.coef_ - alpha) <= 1.96 * score.coef_se_
@@ -51,6 +52,37 @@ def errors(samples):
             spread = f"{covered.min():.1%} to {covered.max():.1%}"
             shares = f"{covered.mean():.1%} | {spread} | {within.mean():.1%}"
             print(f"| {name} | {n} | {shares} | {score / minimiser:.2f} |", flush=True)
+
+
+def null_design(name, rng, n=600):
+    """X, y and the other arguments of a fit. The columns from "null" on have no effect."""
+    X = pd.DataFrame(rng.gamma(3, size=(n, 4)), columns=["a", "b", "null", "other"])
+    X["town"], noise, options = rng.choice(list("pqrs"), n), rng.normal(size=n), {}
+    if name == "rare levels":
+        rare = [f"r{k}" for k in range(8)]
+        X.loc[rng.choice(n, 16, replace=False), "town"] = np.repeat(rare, [1, 1, 1, 1, 2, 2, 3, 5])
+    elif name == "survey weights":
+        options["sample_weight"] = rng.lognormal(0, 1, n)
+    elif name == "groups":
+        options["groups"] = groups = np.arange(n) % 60
+        X["null"], noise = rng.normal(size=60)[groups], noise + rng.normal(size=60)[groups]
+    signal = {"no signal": 0, "weak signal": 0.08}.get(name, 0.5)
+    z = signal * (X["a"] + X["b"] / 2 - 4.5)
+    return X, np.exp(z + 0.1 * z**3 + noise), options
+
+
+def size_trial(name, rng):
+    X, y, options = null_design(name, rng)
+    model = DistributionalIndexRegressor(method="score", calibrate=False).fit(X, y, **options)
+    p, joint = model.summary()["p"], model.test_effects()["p"]
+    return p[2] < 0.05, np.mean(p[4:] < 0.05), joint[1] < 0.05, joint[0] < 0.05
+
+
+def sizes(samples):
+    print("| design | a column | a category | all categories | any column |\n" + "| --- " * 5 + "|")
+    for name in "no signal", "weak signal", "signal", "rare levels", "survey weights", "groups":
+        shares = averaged(partial(size_trial, name), samples)
+        print(f"| {name} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
 
 
 def bands_trial(noise, n, method, rng):
@@ -75,7 +107,7 @@ def bands(samples):
 
 
 if __name__ == "__main__":
-    sections = {"errors": errors, "bands": bands}
+    sections = {"errors": errors, "sizes": sizes, "bands": bands}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=list(sections), help=", ".join(sections))
     parser.add_argument("--samples", type=int, default=1000, help="slow measures take a tenth")

@@ -2,6 +2,7 @@
 //!
 //! The crate builds, tests and benches without Python; the `python` feature adds the bindings.
 
+pub mod elastic_net;
 pub mod error;
 pub mod isotonic;
 pub mod parallel;

@@ -151,3 +151,6 @@ def ask_curves(
     out: Floats,
     threads: int,
 ) -> None: ...
+def elastic_net(
+    gram: Floats, cross: Floats, penalties: tuple[float, float], signs: Floats, coefficients: Floats
+) -> None: ...

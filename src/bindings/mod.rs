@@ -1,5 +1,6 @@
 //! The `condist._core` extension module: the only code that knows of Python.
 
+mod elastic_net;
 mod isotonic;
 mod partial;
 mod quantiles;
@@ -44,6 +45,7 @@ fn run<T: Send>(
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(quantiles::ask_curves, module)?)?;
+    module.add_function(wrap_pyfunction!(elastic_net::elastic_net, module)?)?;
     trees::register(module)?;
     isotonic::register(module)?;
     partial::register(module)?;

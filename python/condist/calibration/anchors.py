@@ -7,11 +7,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 from scipy.stats import rankdata
 from sklearn.tree import ExtraTreeRegressor
 
 from condist._typing import Floats, Integers
 from condist._workers import Workers
+from condist.calibration.centre import tail_levels
 from condist.data.clusters import contiguous_parts
 from condist.storage import Record
 from condist.trees.forest import Forest
@@ -19,8 +21,8 @@ from condist.trees.forest import Forest
 #: They give the location, the spread, the skew and the peakedness.
 ANCHOR_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 _INDEX_BINS, _RESIDUAL_BINS = 96, 96
-#: Kernel widths in the rank of the index, from a few bins to all rows.
-_BANDWIDTHS = (0.015, 0.04, 0.1, 0.25, np.inf)
+#: Kernel widths in the normal score of the index, from a few bins to all rows.
+_BANDWIDTHS = (0.05, 0.15, 0.35, 0.8, np.inf)
 _TREES = 40
 _ROWS_FOR_A_TREE = 20_000
 
@@ -34,8 +36,9 @@ class AlongIndex(NamedTuple):
 
 
 def along_index(z: Floats, residuals: Floats, weights: Floats, folds: Integers) -> list[AlongIndex]:
-    """Quantiles under a Gaussian kernel in the rank of z, for each of several bandwidths."""
-    columns = contiguous_parts(z, np.ones(len(z)), _INDEX_BINS)
+    """Quantiles under a Gaussian kernel in the normal score of z, at several bandwidths."""
+    edges = np.quantile(z, tail_levels(_INDEX_BINS + 1, len(z))[1:-1])
+    columns = np.unique(edges.searchsorted(z), return_inverse=True)[1]
     rows = contiguous_parts(residuals, weights, _RESIDUAL_BINS)
     shape = folds.max() + 1, columns.max() + 1, rows.max() + 1
     cells = np.ravel_multi_index((folds, columns, rows), shape)
@@ -45,7 +48,7 @@ def along_index(z: Floats, residuals: Floats, weights: Floats, folds: Integers) 
         (0, 1)
     )
     sizes, centres = np.bincount(columns), np.bincount(rows, residuals) / np.bincount(rows)
-    ranks, knots = (np.cumsum(sizes) - sizes / 2) / len(z), np.bincount(columns, z) / sizes
+    ranks, knots = ndtri((np.cumsum(sizes) - sizes / 2) / len(z)), np.bincount(columns, z) / sizes
 
     found = []
     for bandwidth in _BANDWIDTHS:

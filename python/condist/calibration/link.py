@@ -5,19 +5,19 @@ curve, the broken line A runs through the anchors of the row, and e has the dist
 held-out errors. See ``docs/methods.md``.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.interpolate import BSpline
 from scipy.optimize import isotonic_regression
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from condist._threads import thread_count
 from condist._typing import Floats, Integers
 from condist._workers import Workers
 from condist.calibration.anchors import ANCHOR_LEVELS, AnchorForest, along_index, best_mixture
-from condist.calibration.centre import CentreSmoother
+from condist.calibration.centre import fit_centre, tabulated
 from condist.calibration.errors import error_quantiles
 from condist.calibration.response import fit_scale, latent_cells
 from condist.data import Dataset
@@ -27,13 +27,12 @@ from condist.distributions.interpolation import locate
 from condist.storage import Record
 from condist.trees.features import Features
 
-_KNOTS = 128
-#: Each round of imputing the latent values of atoms roughly halves the error that is left.
-_IMPUTATIONS = 4
 #: A table of counts is spread over about this many rows, so that each atom's interval is filled.
 _ROWS_FOR_COUNTS = 4000
-#: The centre goes on beyond the fitted indexes for this share of their range, and then stays.
-_REACH = 0.5
+#: An index counts as no further out than this many spreads, so that no wild one blurs the rest.
+_FARTHEST = 1e4
+#: A row's anchors are at least this share of the usual gaps apart, so that no density is infinite.
+_LEAST_GAP = 0.02
 #: The completed anchors of a standard normal distribution, which are the unit of the errors.
 _NORMAL = ndtri(ANCHOR_LEVELS)[None, [0, 0, 1, 2, 3, 4, 4]] * [2, 1, 1, 1, 1, 1, 2]
 
@@ -83,54 +82,49 @@ def calibrate(
         pieces = np.clip(data.row_weights, 1, 1 + _ROWS_FOR_COUNTS // len(data)).astype(np.intp)
         rows = np.repeat(np.arange(len(data)), pieces)
         data, index, folds = data.take(rows, 1 / pieces[rows]), index[rows], folds[rows]
-    weights, (counts, size) = data.row_weights, _evidence(data)
-    unit = np.abs(index).max() or 1.0
-    origin, width = np.median(index / unit), np.ptp(index / unit) or 1.0
-    z = (index / unit - origin) / width
+    weights, (counts, size), (z, to_index) = data.row_weights, _evidence(data), _standardised(index)
     scale = fit_scale(data.target, z, weights, counts)
-    curve, residuals = _centre(z, latent_cells(scale, data.target), weights, folds)
-
-    points = np.union1d(
-        np.quantile(z, np.linspace(0, 1, _KNOTS)), np.linspace(z.min(), z.max(), _KNOTS // 2)
-    )
-    slopes = np.maximum(np.diff(curve(np.quantile(z, [0, 0.1, 0.9, 1])))[::2], 0) / np.maximum(
-        np.diff(np.quantile(z, [0, 0.1, 0.9, 1]))[::2], 1e-9
-    )
-    centres = np.r_[
-        curve(points[0]) - _REACH * slopes[0], curve(points), curve(points[-1]) + _REACH * slopes[1]
-    ]
-    points = np.r_[points[0] - _REACH, points, points[-1] + _REACH]
-    with np.errstate(over="ignore"):
-        knots = np.nan_to_num((points * width + origin) * unit)
+    curve, residuals = fit_centre(z, latent_cells(scale, data.target), weights, folds)
+    knots, centres = tabulated(curve, z)
 
     kernels = along_index(z, residuals, weights, folds)
     candidates, features, forest = [kernel.held_out for kernel in kernels], None, None
     if workers is not None and folds.any():
         spreads = ndtri((rankdata(np.abs(residuals)) - 0.5) / len(z))
         features, columns = Features.cross_fit(data.schema, data.matrix, spreads, weights, folds)
-        columns = _with_index(columns, np.interp(z, points, np.arange(len(points))))
+        columns = _with_index(columns, np.interp(z, knots, np.arange(len(knots))))
         forest, held_out = AnchorForest.cross_fit(columns, residuals, weights, folds, rng, workers)
         candidates.append(held_out)
     shares = best_mixture(candidates, residuals, weights)
-    mixed = sum(kernel.anchors @ share for share, kernel in zip(shares, kernels, strict=False))
-    anchors = centres[:, None] + np.transpose(
-        [np.interp(points, kernels[0].knots, a) for a in mixed.T]
-    )
+    mixed = (np.array([kernel.anchors for kernel in kernels]) @ shares[: len(kernels)]).sum(axis=0)
+    anchors = np.transpose([centres + np.interp(knots, kernels[0].knots, a) for a in mixed.T])
 
     held_out = (np.array(candidates) @ shares).sum(axis=0)
-    least_gaps = np.maximum(0.02 * np.median(np.diff(held_out), axis=0), 1e-12)
+    least_gaps = np.maximum(_LEAST_GAP * np.median(np.diff(held_out), axis=0), 1e-12)
     errors = _at_places(_NORMAL, _places(residuals, _completed(held_out, least_gaps)))[0]
     places = _places(error_quantiles(errors, weights, size), _NORMAL.repeat(len(LEVELS), 0))
     if workers is None:
-        table = _at_places(_completed(anchors, least_gaps), places)
-        masses = np.bincount(points.searchsorted(z), weights, len(points))
-        return CalibratedLink(
-            scale, knots, _rising(table, masses), LEVELS, np.arange(float(len(LEVELS)))
-        )
+        masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
+        table = _rising(_at_places(_completed(anchors, least_gaps), places), masses)
+        return CalibratedLink(scale, to_index(knots), table, LEVELS, np.arange(float(len(LEVELS))))
+    link = CalibratedLink(scale, to_index(knots), anchors, LEVELS, places, least_gaps)
     if forest is None or not shares[-1].any():
-        return CalibratedLink(scale, knots, anchors, LEVELS, places, least_gaps)
+        return link
     forest = replace(forest, table=(forest.table @ shares[-1]).astype(np.float32))
-    return CalibratedLink(scale, knots, anchors, LEVELS, places, least_gaps, features, forest)
+    return replace(link, features=features, forest=forest)
+
+
+def _standardised(index: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """The index in units of its typical spread, and the way back. Neither can overflow."""
+    values = index / (size := np.abs(index).max() or 1.0)
+    deviations = np.abs(values - (origin := np.median(values)))
+    width = np.quantile(deviations[deviations > 0], 0.8) if deviations.any() else 1.0
+
+    def back(z: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.nan_to_num((z * width + origin) * size)
+
+    return ((values - origin) / width).clip(-_FARTHEST, _FARTHEST), back
 
 
 def _evidence(data: Dataset) -> tuple[Floats, float]:
@@ -139,30 +133,6 @@ def _evidence(data: Dataset) -> tuple[Floats, float]:
     if (labels := repeats(data)) is not None:
         counts = counts / np.bincount(labels, counts)[labels]
     return counts, data.size**2 / float(np.sum(data.row_weights**2 / counts))
-
-
-def _centre(
-    z: Floats, cells: tuple[Floats, Floats], weights: Floats, folds: Integers
-) -> tuple[BSpline, Floats]:
-    """The centre curve and the held-out residuals.
-
-    A response at an atom says only that its latent value lies in a cell. That value is imputed
-    from the current fit, as in a stochastic EM algorithm, by an evenly spread sequence.
-    """
-    smoother, (low, high) = CentreSmoother(z, folds), cells
-    spots = np.empty(len(z))
-    spots[np.lexsort((z, low))] = (0.5 + np.arange(len(z)) * (np.sqrt(5) - 1) / 2) % 1
-    centre, spread, penalty = np.zeros(len(z)), 1.0, None
-    for _ in range(_IMPUTATIONS if np.isinf(cells).any() or np.median(high - low) > 0.01 else 1):
-        ends = ndtr((np.array(cells) - centre) / spread).clip(1e-12, 1 - 1e-12)
-        latent = (centre + spread * ndtri(ends[0] + spots * (ends[1] - ends[0]))).clip(low, high)
-        # Imputed values echo the curve, so only the first round can judge its penalty.
-        curve, held_out, penalty = smoother.fit(latent, weights, penalty)
-        centre = curve(z)
-        spread = max(
-            np.average(np.abs(latent - held_out), weights=weights) * np.sqrt(np.pi / 2), 1e-9
-        )
-    return curve, latent - held_out
 
 
 def _with_index(features: Floats, positions: Floats) -> Floats:

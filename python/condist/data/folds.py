@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from condist import _core
 from condist._typing import Integers, Table
 from condist.data.clusters import contiguous_parts, equal_rows, repeats
 from condist.data.dataset import Dataset
@@ -13,6 +14,8 @@ from condist.data.tables import count_rows
 
 #: The usual trade between the cost of refitting and the share of the rows that a fit lacks.
 FOLDS = 5
+#: More held-out rows than this change a calibrated forecast's CRPS by under 0.1%.
+_MOST_ROWS = 50_000
 #: The rows to train on, and those to hold out.
 Split: TypeAlias = tuple[Integers, Integers]
 
@@ -28,6 +31,14 @@ def in_canonical_order(data: Dataset) -> Dataset:
         return data.take(np.argsort(labels, kind="stable"))
     firsts = np.unique(labels, return_index=True)[1]
     return replace(data.take(firsts), weights=np.bincount(labels, data.row_weights))
+
+
+def thinned(data: Dataset) -> Dataset:
+    """At most `_MOST_ROWS` rows, evenly spaced in the order of y from the least to the greatest."""
+    if len(data) <= _MOST_ROWS:
+        return data
+    order = _core.argsort(np.ascontiguousarray(data.target), 1)
+    return data.take(order[np.linspace(0, len(data) - 1, _MOST_ROWS).astype(np.intp)])
 
 
 def make_folds(data: Dataset, count: int, rng: np.random.Generator) -> tuple[Dataset, Integers]:

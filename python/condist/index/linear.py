@@ -23,6 +23,7 @@ class LinearIndex(Record, kind="linear_index"):
     #: The loss of the training rows.
     criterion: float
     errors: CoefficientErrors | None = None
+    penalty: float = 0.0
 
     @classmethod
     def along(cls, alpha: Floats, loss: Loss, errors: CoefficientErrors | None = None) -> Self:

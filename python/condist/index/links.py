@@ -11,14 +11,11 @@ from condist._typing import Floats, Integers
 from condist._workers import Workers
 from condist.calibration.link import CalibratedLink, calibrate
 from condist.data import Dataset
-from condist.data.folds import FOLDS, make_folds
+from condist.data.folds import FOLDS, make_folds, thinned
 from condist.distributions import Distributions
 from condist.distributions.interpolation import interpolate
 from condist.distributions.isotonic_fit import IsotonicFit
 from condist.storage import Record
-
-#: More rows than this change a calibrated forecast's CRPS by under 0.1%.
-_MOST_ROWS = 60_000
 
 
 class Link(Protocol):
@@ -51,13 +48,7 @@ def calibrated_link(
     data: Dataset, z: Floats, folds: Integers | None, threads: int | None
 ) -> CalibratedLink:
     """``threads`` is None for a link that may see only the index, and must rise with it."""
-    rng, data = np.random.default_rng(0), replace(data, rows=np.arange(len(data)))
-    if len(data) > _MOST_ROWS:
-        # Evenly spaced in the order of y, from the least to the greatest.
-        order = (
-            np.lexsort((z, data.target)) if len(data) < 4 * _MOST_ROWS else np.argsort(data.target)
-        )
-        data = data.take(order[np.linspace(0, len(data) - 1, _MOST_ROWS).astype(np.intp)])
+    rng, data = np.random.default_rng(0), thinned(replace(data, rows=np.arange(len(data))))
     if folds is None:
         data, own = make_folds(data, FOLDS, rng)
     else:

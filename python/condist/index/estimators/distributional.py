@@ -1,22 +1,27 @@
 """The distributional single index model."""
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from condist._blas import serial_blas
 from condist._summary import Summary
 from condist._threads import thread_count
-from condist._typing import Seed, Table
-from condist.data import check_choice, check_share
+from condist._typing import Floats, Seed, Table
+from condist.data import Schema, check_choice, check_share
+from condist.data.dataset import position_of
 from condist.index.estimators.forecaster import IndexForecaster
 from condist.index.estimators.linear import LinearIndexEstimator
-from condist.index.inference.score import solve
-from condist.index.inference.summary import coefficient_summary
+from condist.index.fitting import LinearFitter
+from condist.index.inference.summary import coefficient_summary, joint_tests
 from condist.index.linear import LinearIndex
 from condist.index.model import IndexModel
 from condist.index.search.direction import Search
-from condist.index.search.losses import Criterion
-from condist.index.search.rows import TrainingRows
+from condist.index.shrinkage.problem import Penalty
+from condist.storage import State
 from condist.weighting import Weighting
 
 
@@ -49,6 +54,14 @@ class DistributionalIndexRegressor(
         Show a progress bar.
     effort : float, default=1.0
         Multiplies the number of directions that ``search="auto"`` tries.
+    penalty : "auto" or float, default="auto"
+        The strength of an elastic net on the standardised columns. 0 is the paper's estimator.
+        "auto" is 0 unless held-out rows clearly prefer more.
+    l1_ratio : float, default=0.0
+        The lasso's share of the penalty, which gives exact zeros. If it is positive, "auto" takes
+        the strength that held-out rows prefer, however slightly.
+    signs : mapping, optional
+        From columns, or entries of ``coef_names_``, to +1 or -1: the sign that each may have.
     calibrate : bool, default=True
         Whether the forecasts are calibrated on held-out rows, with a density and with tails beyond
         the training responses. False gives the isotonic fit, with ``interpolation``.
@@ -64,14 +77,16 @@ class DistributionalIndexRegressor(
     ----------
     coef_ : array of shape (d,)
         The direction: a unit vector in the units of X. A categorical column has an entry for each
-        category but its first in sorted order.
+        category but its first.
     coef_names_ : array of shape (d,)
         The name of each coefficient.
     criterion_ : float
         The criterion at ``coef_``.
     coef_se_, coef_cov_ : arrays of shape (d,) and (d, d)
-        With ``method="score"``, the sandwich standard errors and covariance of ``coef_``. Weights
-        count as copies of their rows if all are whole numbers, and else as sampling weights.
+        With ``method="score"``, the sandwich standard errors and covariance of ``coef_``. They
+        allow for weights, groups and time.
+    penalty_ : float
+        The strength that was used.
 
     Examples
     --------
@@ -93,6 +108,9 @@ class DistributionalIndexRegressor(
         verbose: bool = False,
         effort: float = 1.0,
         *,
+        penalty: float | str = "auto",
+        l1_ratio: float = 0.0,
+        signs: Mapping[str | int, int] | None = None,
         calibrate: bool = True,
         missing: str = "indicate",
         weight_type: str = "relative",
@@ -106,30 +124,87 @@ class DistributionalIndexRegressor(
         self.random_state = random_state
         self.verbose = verbose
         self.effort = effort
+        self.penalty = penalty
+        self.l1_ratio = l1_ratio
+        self.signs = signs
         self.calibrate = calibrate
         self.missing = missing
         self.weight_type = weight_type
         self.time = time
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Estimate the direction and the distribution functions."""
-        check_choice(self.method, "method", ("least_squares", "score"))
-        if self.method == "score" and self.search == "grid":
-            raise ValueError(
-                "search='grid' minimises the criterion, so it needs method='least_squares'."
-            )
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Estimate the direction and the distribution functions.
+
+        ``groups`` labels rows that belong together, for the folds and the standard errors.
+        """
         self._check_link()
         search = Search(self.search, self.effort, self.random_state, self.verbose)
-        data = self._dataset(X, y, sample_weight)
-        loss = Criterion(rows := TrainingRows.of(data, thread_count(self.n_jobs)), self.weighting)
-        alpha, errors = (
-            solve(loss, search) if self.method == "score" else (search.minimise(loss), None)
-        )
-        index = LinearIndex.along(alpha, loss, errors)
-        link = self._link(data, index(X, data.matrix, data.schema, rows.threads))
-        return self._adopt(IndexModel(data.schema, index, link))
+        data = self._dataset(X, y, sample_weight, groups=groups)
+        with serial_blas():
+            fit = self._fitter(search, data.schema).fit(data)
+        link = self._link(fit.data, fit.held_out, fit.folds)
+        return self._adopt(IndexModel(data.schema, fit.index, link))
 
     def summary(self, confidence: float = 0.95) -> Summary:
         """A table of the coefficients; with ``method="score"``, also their errors and intervals."""
         check_share(confidence, "confidence")
         return coefficient_summary(self._model.index, self._model.schema, confidence)
+
+    def test_effects(self) -> Summary:
+        """The p-values for no effect of any column, and for none of each categorical column."""
+        if (errors := self._model.index.errors) is None:
+            raise ValueError("Tests need method='score', with no signs and no penalty of yours.")
+        return joint_tests(errors, self._model.schema)
+
+    def _attributes(self, model: IndexModel[LinearIndex, Any]) -> State:
+        return super()._attributes(model) | {"penalty_": model.index.penalty}
+
+    def _fitter(self, search: Search, schema: Schema) -> LinearFitter:
+        check_choice(self.method, "method", ("least_squares", "score"))
+        is_automatic = isinstance(self.penalty, str) and self.penalty == "auto"
+        if not (
+            is_automatic or (isinstance(self.penalty, Real) and 0 <= float(self.penalty) < 1e100)
+        ):
+            raise ValueError(f"penalty must be 'auto' or a number from 0 up, not {self.penalty!r}.")
+        if not (isinstance(self.l1_ratio, Real) and 0 <= float(self.l1_ratio) <= 1):
+            raise ValueError(f"l1_ratio must lie between 0 and 1, not {self.l1_ratio!r}.")
+        strength = 0.0 if is_automatic else float(self.penalty)
+        penalty = Penalty(strength, float(self.l1_ratio), _signs(self.signs, schema))
+        if self.search == "grid" and (self.method == "score" or strength or not penalty.is_ridge):
+            raise ValueError(
+                "search='grid' is the paper's procedure, so it needs method='least_squares', and "
+                "takes no penalty and no signs."
+            )
+        return LinearFitter(
+            self.weighting,
+            self.method == "score",
+            search,
+            penalty,
+            is_automatic and self.search != "grid",
+            bool(self.calibrate),
+            thread_count(self.n_jobs),
+        )
+
+
+def _signs(signs: Any, schema: Schema) -> Floats | None:
+    """A sign for each coefficient. That of a categorical column holds for all its categories."""
+    if not (signs is None or isinstance(signs, Mapping)):
+        raise TypeError(f"signs must map columns to +1 or -1, not be a {type(signs).__name__}.")
+    if not signs:
+        return None
+    names, widths = schema.indicator_labels, schema.indicator_widths
+    owners, found = np.repeat(np.arange(len(widths)), widths), np.zeros(len(names))
+    for column, sign in signs.items():
+        check_choice(sign, f"The sign of {column!r}", (1, -1))
+        if column in names:
+            found[names.index(column)] = sign
+        else:
+            labels = schema.labels[: schema.width]
+            found[owners == position_of(column, labels, "Each key of signs")] = sign
+    return found

@@ -106,8 +106,12 @@ def confidence_bands(
     )
     scheme = _Subsampling(weights, model.weight_type == "frequency")
     subsamples = scheme.draw(n_resamples, as_generator(random_state, "random_state"))
-    quiet = {"verbose": False} if isinstance(model, DistributionalIndexRegressor) else {}
-    template = clone(model).set_params(n_jobs=1, **quiet)
+    quiet = (
+        {"verbose": False, "penalty": getattr(model, "penalty_", 0)}
+        if isinstance(model, DistributionalIndexRegressor)
+        else {}
+    )
+    template = clone(model).set_params(n_jobs=1, calibrate=False, **quiet)
     # This machine's cores say nothing of how many fits a cluster can take.
     backend, _ = get_active_backend(prefer="threads")
     is_local = getattr(backend, "uses_threads", False)

@@ -4,16 +4,19 @@ The delta method would call a doubtful coefficient certain whenever its column h
 since it is then near 1 or -1. So normal draws go through the normalisation itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import fdtrc, ndtri, stdtrit
 
 from condist._typing import Floats
 from condist.index.search.whitening import unit
 from condist.storage import Record
 
 _DRAWS_FOR_MOMENTS = 1024
+#: A quantile of that many draws may be too large by this factor by chance.
+_SLACK = 1.1
 #: Draws times coefficients.
 _NUMBERS_FOR_QUANTILES = 100_000
 
@@ -30,16 +33,68 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
     #: Those of the unit coefficients.
     covariance: Floats
     standard_errors: Floats
+    #: The p-value of the test that no column matters.
+    model_p: float = np.nan
+    #: The degrees of freedom of the tests: one less than the clusters, if there are any.
+    freedom: float = np.inf
+    #: A penalised estimate, which the intervals are widened to hold.
+    estimate: Floats | None = None
 
     @classmethod
-    def of(cls, alpha: Floats, spread: Floats, factor: Floats, is_identified: Any) -> Self:
-        bare = cls(alpha, spread, factor, np.empty(0), np.empty(0))
-        draws = _normalised(bare._scaled(bare._draw(_DRAWS_FOR_MOMENTS)))
-        errors = draws - _normalised(bare._scaled(alpha))
-        covariance = errors.T @ errors / len(errors)
+    def of(
+        cls,
+        alpha: Floats,
+        spread: Floats,
+        factor: Floats,
+        is_identified: Any,
+        model_p: float,
+        freedom: float,
+    ) -> Self:
         # The data cannot tell the coefficient of a constant or collinear column.
-        deviations = np.where(is_identified, np.sqrt(np.diag(covariance)), np.nan)
-        return cls(alpha, spread, factor, covariance, deviations)
+        marks = np.where(is_identified, 0, np.nan)
+        return cls(alpha, spread, factor, np.empty(0), marks, model_p, freedom).around(None)
+
+    @classmethod
+    def unknown(cls, alpha: Floats, factor: Floats) -> Self:
+        nothing = np.full(len(alpha), np.nan)
+        return cls(
+            alpha, nothing[:, None], factor, np.broadcast_to(np.nan, 2 * alpha.shape), nothing
+        )
+
+    def around(self, estimate: Floats | None) -> Self:
+        """With the root mean square errors of the root, or of a penalised ``estimate``.
+
+        Where the errors are far from normal, a standard error is raised until the estimate plus or
+        minus 1.96 of them nearly holds the 95% interval.
+        """
+        if np.isnan(self.standard_errors).all() and self.covariance.size:
+            return self
+        centre = _normalised(self._scaled(self.alpha)) if estimate is None else estimate
+        draws = self._scaled(self._draw(_DRAWS_FOR_MOMENTS))
+        errors = _normalised(draws) - centre
+        covariance = errors.T @ errors / len(errors)
+        deviations = np.sqrt(np.diag(covariance))
+        reach = np.abs(coefficient_intervals(draws, 0.95) - centre).max(axis=0) / (1.96 * _SLACK)
+        ratios = np.maximum(reach / np.where(deviations > 0, deviations, 1), 1)
+        errors = ratios * deviations + 0 * self.standard_errors
+        return replace(
+            self,
+            covariance=covariance * np.outer(ratios, ratios),
+            standard_errors=errors,
+            estimate=estimate,
+        )
+
+    def joint_p(self, block: slice) -> float:
+        """The p-value of Wald's test that some coefficients are all 0."""
+        is_known = ~np.isnan(self.standard_errors[block])
+        spread, count = self.spread[block][is_known], int(is_known.sum())
+        if not (is_known.all() and count < self.freedom):
+            return np.nan
+        lengths = np.linalg.norm(spread, axis=1)
+        shortest = np.linalg.lstsq(spread / lengths[:, None], self.alpha[block] / lengths)[0]
+        # Hotelling's reference allows for a covariance that rests on few clusters.
+        rest = min(self.freedom, 1e9) - count + 1
+        return float(fdtrc(count, rest, shortest @ shortest / count * rest / (rest + count - 1)))
 
     def z_statistics(self) -> Floats:
         """On this scale, the test of a coefficient does not depend on the units of X."""
@@ -49,13 +104,19 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
     def intervals(self, confidence: float) -> Floats:
         """The lower and the upper ends, in two rows."""
         count = max(_DRAWS_FOR_MOMENTS, _NUMBERS_FOR_QUANTILES // len(self.alpha))
-        return coefficient_intervals(self._scaled(self._draw(count)), confidence)
+        ends = coefficient_intervals(self._scaled(self._draw(count)), confidence)
+        held = [
+            _normalised(self._scaled(self.alpha)),
+            *[self.estimate] * (self.estimate is not None),
+        ]
+        return np.array([np.min([ends[0], *held], axis=0), np.max([ends[1], *held], axis=0)])
 
     def _draw(self, count: int) -> Floats:
         dimension = self.spread.shape[1]
         normals = np.random.default_rng(0).standard_normal((max(count, dimension), dimension))
         # With their moments made exact, they give the delta method wherever that holds.
         moves = np.linalg.qr(normals)[0] * np.sqrt(len(normals)) @ self.spread.T
+        moves *= stdtrit(min(self.freedom, 1e9), 0.975) / ndtri(0.975)
         return self.alpha + np.vstack([moves, -moves])
 
     def _scaled(self, alphas: Floats) -> Floats:

@@ -11,17 +11,19 @@ from condist.index.search.whitening import Whitening, unit
 _MAX_STEPS = 30
 
 
-def descend(loss: Loss, whitening: Whitening, tracker: Tracker) -> tuple[Floats, SmoothLoss | None]:
+def descend(
+    loss: Loss, whitening: Whitening, tracker: Tracker, steps: int = _MAX_STEPS
+) -> tuple[Floats, SmoothLoss | None]:
     """Take smooth steps from the start for as long as they lower the exact loss."""
     basis = whitening.basis
     linear = whitening.rank_regression
     # A weighting of the tails alone may favour the opposite of what the ranks suggest.
     starts = np.outer([1, -1], unit(linear if np.linalg.norm(linear) > 1e-9 else linear + 1))
     values = tracker(starts @ basis.T)
-    u, value = starts[np.argmin(values)], values.min()
-    if whitening.rank == 1:
+    u, value = starts[np.argmin(values) * bool(steps)], values.min()
+    if whitening.rank == 1 or not steps:
         return u, None
-    for _ in range(_MAX_STEPS):
+    for _ in range(steps):
         smooth = SmoothLoss(loss, basis, u)
         step = smooth.step()
         step /= max(1.0, float(np.linalg.norm(step)))

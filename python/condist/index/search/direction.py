@@ -11,6 +11,7 @@ from condist.index.search.descent import descend
 from condist.index.search.grid import grid_search
 from condist.index.search.losses import Loss
 from condist.index.search.polish import budget, polish
+from condist.index.search.rows import TrainingRows
 from condist.index.search.tracker import Tracker
 from condist.index.search.whitening import Whitening
 
@@ -33,6 +34,8 @@ class Search:
         """The best direction found, in the units of the design."""
         if self.search == "grid":
             return grid_search(loss, self.verbose)
+        if 1 < len(loss.rows) < len(loss.rows.shift) - 1:
+            return self._minimise_in_span(loss)
         rng, whitening = as_generator(self.random_state, "random_state"), Whitening(loss.rows)
         if whitening.is_flat:
             return loss.rows.to_design_units(np.ones(len(loss.rows.shift)))
@@ -42,3 +45,14 @@ class Search:
             if smooth is not None:
                 polish(u, smooth, whitening.basis, tracker, rng)
             return tracker.best
+
+    def _minimise_in_span(self, loss: Loss) -> Floats:
+        """With more columns than rows, only the part of a direction in the rows' span matters."""
+        rows = loss.rows
+        table = rows.table(slice(None))
+        spreads = table.std(axis=0)
+        factors = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+        span = factors[:, None] * np.linalg.qr(((table - table.mean(axis=0)) * factors).T)[0]
+        narrow = TrainingRows(table @ span, rows.y, rows.unequal_weights, rows.threads)
+        alpha = span @ (self.minimise(loss.on(narrow)) * narrow.factor)
+        return alpha if alpha.any() else rows.to_design_units(np.ones(len(alpha)))

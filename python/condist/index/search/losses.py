@@ -28,6 +28,10 @@ class Loss(ABC):
         """The exact loss of each direction, given in the units of the design."""
 
     @abstractmethod
+    def on(self, rows: TrainingRows) -> "Loss":
+        """The same loss of other rows."""
+
+    @abstractmethod
     def totals(self, bins: Rows, count: int) -> Floats:
         """The weighted sums of a few rising targets that stand in for all, for each bin of rows."""
 
@@ -39,8 +43,11 @@ class Loss(ABC):
 class Criterion(Loss):
     """Equation (3). Its targets are the indicators that the response exceeds a threshold."""
 
-    def __init__(self, rows: TrainingRows, weighting: Weighting) -> None:
-        self.rows = rows
+    def __init__(
+        self, rows: TrainingRows, weighting: Weighting, may_be_empty: bool = False
+    ) -> None:
+        """``may_be_empty`` is for a part of the rows, which the weighting's mass may miss."""
+        self.rows, self._weighting = rows, weighting
         firsts = first_rows(rows.y)
         shares = firsts / len(rows)
         if rows.is_weighted:
@@ -49,7 +56,7 @@ class Criterion(Loss):
         scale = shares if is_empirical else scale_of(weighting)(rows.y.take(firsts))
         # Thresholds without mass add nothing, and with few atoms that is nearly all of them.
         has_mass = scale[1:] > scale[:-1]
-        if len(firsts) > 1 and not has_mass.any():
+        if len(firsts) > 1 and not (has_mass.any() or may_be_empty):
             raise ValueError(
                 "weighting has no mass between the least and the greatest response, "
                 f"{rows.y[0]:g} and {rows.y[-1]:g}, so every direction would fit equally well."
@@ -64,6 +71,9 @@ class Criterion(Loss):
         rows = self.rows
         return rows.design.criterion(self._sample, self._scale, alphas.ravel(), rows.threads)
 
+    def on(self, rows: TrainingRows) -> Loss:
+        return Criterion(rows, self._weighting)
+
     @cached_property
     def _stand_ins(self) -> tuple[Rows, Floats]:
         """How many of a few thresholds each row exceeds, and the roots of their masses."""
@@ -72,7 +82,7 @@ class Criterion(Loss):
         variances = np.maximum(self._share_below * (1 - self._share_below), 1e-15)
         chosen = np.arange(len(masses))
         if len(masses) > _SMOOTH_THRESHOLDS:
-            # Each takes an equal part of the criterion of a constant fit.
+            # A constant fit has the loss sum(mass * F * (1 - F)). Each takes an equal part.
             parts = np.cumsum(masses * variances)
             levels = (np.arange(_SMOOTH_THRESHOLDS) + 0.5) / _SMOOTH_THRESHOLDS
             chosen, counts = np.unique(parts.searchsorted(levels * parts[-1]), return_counts=True)
@@ -114,6 +124,9 @@ class SquaredError(Loss):
 
     def combine(self, bins: Rows, coefficients: Floats) -> Floats:
         return self._target * coefficients.take(bins)
+
+    def on(self, rows: TrainingRows) -> Loss:
+        return SquaredError(rows)
 
     def blocks(self, order: Rows) -> tuple[Rows, Floats]:
         """The end position and the mean of each block of the fit to the rows in ``order``."""

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from condist import _core
-from condist._typing import Floats, Rows
+from condist._typing import Floats, Integers, Rows
 from condist.data import Dataset
 from condist.data.outliers import WILD_SHARE, inner_range
+from condist.distributions.isotonic_fit import first_rows
 
 #: Wild cells are told by this many rows, of which the wild share is about twenty.
 _PROBES = 1024
@@ -36,6 +37,7 @@ class TrainingRows:
     ) -> None:
         matrix = contiguous(matrix)
         order, is_new, self.y = _core.canonical_order(matrix, y, threads)
+        self._matrix, self._sorting, self._is_new = matrix, order, is_new
         #: What each row adds to the variance of a weighted sum, if that is not its weight.
         self._variances = None
         if weights is not None or not is_new.all():
@@ -46,6 +48,8 @@ class TrainingRows:
             self._variances = weights / unit if are_copies else np.add.reduceat(given**2, firsts)
         self.weights = np.ones(len(order)) if weights is None else weights
         self.is_weighted = weights is not None and bool(weights.min() < weights.max())
+        #: For each distinct row, a given row that equals it.
+        self.order = order
         self.threads = threads
 
         least, greatest = _core.column_ranges(matrix, threads)
@@ -67,6 +71,33 @@ class TrainingRows:
     def __len__(self) -> int:
         return len(self.y)
 
+    @cached_property
+    def members(self) -> Rows:
+        """For each given row, the distinct row that it is."""
+        members = np.empty(len(self._sorting), np.uint32)
+        members[self._sorting] = np.cumsum(self._is_new, dtype=np.uint32) - np.uint32(1)
+        return members
+
+    @property
+    def ranges(self) -> Floats:
+        """The least and the greatest value of each column of the design."""
+        return self._probes[:2]
+
+    def table(self, rows: Integers | slice) -> Floats:
+        """Some rows of the design."""
+        return (self._matrix[self.order[rows]] - self.shift) * self.factor
+
+    def ranks(self) -> Floats:
+        """The weighted mid-rank of each response, between 0 and 1."""
+        firsts, n, shares = (
+            first_rows(self.y),
+            len(self),
+            self.damped_weights / self.damped_weights.sum(),
+        )
+        shares = shares if len(firsts) == n else np.add.reduceat(shares, firsts)
+        ranks = np.cumsum(shares) - shares / 2
+        return ranks if len(firsts) == n else np.repeat(ranks, np.diff(firsts, append=n))
+
     @property
     def unequal_weights(self) -> Floats | None:
         return self.weights if self.is_weighted else None
@@ -78,7 +109,12 @@ class TrainingRows:
         The criterion sees only the order of the index, but the smooth steps use its moments.
         """
         factors, ones = None, np.ones(len(self._probes))
-        for j, probes in enumerate(self._probes.T):
+        # A wild value lies further out than the middle of the column is wide.
+        inner = np.sort(self._probes, axis=0)[[len(ones) // 8, -1 - len(ones) // 8]]
+        for j in np.flatnonzero(
+            np.abs(self.ranges - inner).max(axis=0) > np.ptp(inner, axis=0)
+        ).tolist():
+            probes = self._probes[:, j]
             low, high = inner_range(probes, ones, max(2, WILD_SHARE * len(ones)))
             if probes[0] < low or probes[1] > high:
                 distances = np.abs(
@@ -95,7 +131,7 @@ class TrainingRows:
 
     @property
     def variances(self) -> Floats:
-        """Those of `damped_weights`. Whole weights count as copies, others as sampling weights."""
+        """Those of `damped_weights`. They differ for copies and for sampling weights."""
         plain = self.weights if self._variances is None else self._variances
         return plain if self._damping is None else plain * self._damping**2
 

@@ -5,6 +5,8 @@ With m(z) the smoothed mean of a target T along the index z, the equation is
 so each step is a few passes over them and needs no sort.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from condist import _core
@@ -21,7 +23,10 @@ _BANDWIDTHS = 0.4 * 0.6 ** np.arange(9)
 _WIDER = 2.5
 #: The same for the slopes of the sandwich, which must have little bias.
 _NARROWER = 0.5
+#: The less biased derivative is noisy, so it may correct the smooth one only by this factor.
 _MOST_CORRECTION = 2.0
+#: See `SmoothLoss.inverse_root`.
+_FLATTEST = 0.05
 
 
 class SmoothLoss:
@@ -47,37 +52,62 @@ class SmoothLoss:
         steepness = np.maximum((guides * slopes).sum(axis=1), 0).take(bins)
         self._bins, self._smoother, self._guides = bins, smoother, guides
 
-        self._residuals = loss.combine(bins, guides) - (fitted * guides).sum(axis=1).take(bins)
-        self._residuals -= steepness * (index - centres.take(bins))
-        self._strata, self._count = bins // _BINS_PER_STRATUM, -(-count // _BINS_PER_STRATUM)
-        curvature_weights = rows.damped_weights * steepness
-        self._fit_lines(index, curvature_weights)
-        #: Minus half the gradient of the summed loss, and half its Hessian to the power -1/2.
-        self.score = self._centred_sum(rows.damped_weights * self._residuals)
-        self.inverse_root = _inverse_root(self._centred_gram(curvature_weights))
-        self._mean_steepness = curvature_weights.sum() / weights.sum()
+        self.residuals = loss.combine(bins, guides) - (fitted * guides).sum(axis=1).take(bins)
+        self.residuals -= steepness * (index - centres.take(bins))
+        # A linear link has one stratum, since E[x | z] then counts only through its line.
+        per_stratum = count if bandwidth == np.inf else _BINS_PER_STRATUM
+        self.strata, self._count = bins // per_stratum, -(-count // per_stratum)
+        self.steepness, self.curvature_weights = steepness, rows.damped_weights * steepness
+        self._fit_lines(index, self.curvature_weights)
+        #: Minus half the gradient of the summed loss, and half its Hessian.
+        self.score = self._centred_sum(rows.damped_weights * self.residuals)
+        self.hessian = self.centred_gram(self.curvature_weights)
+        self._mean_steepness = self.curvature_weights.sum() / weights.sum()
+        #: The fall of the summed loss from that of a constant fit.
+        self.explained = max(
+            weights @ np.square(fitted - weights @ fitted / weights.sum()).sum(axis=1), 1e-300
+        )
+
+    @cached_property
+    def inverse_root(self) -> Floats:
+        """The Hessian to the power -1/2, with flat directions kept finite.
+
+        A rare category whose rows lie where the link is flat has no curvature of its own. So no
+        direction counts as flatter than a small share of the mean, which a whitened one would have.
+        """
+        values, vectors = np.linalg.eigh(self.hessian)
+        least = _FLATTEST * np.median(np.abs(values)) or 1.0
+        return vectors / np.sqrt(np.maximum(values, least)) @ vectors.T
 
     def step(self) -> Floats:
         """The Gauss-Newton step, in whitened coordinates."""
         return self.plane @ (self.inverse_root @ (self.inverse_root @ self.score))
 
-    def covariance(self) -> Floats:
-        """The sandwich covariance of the root, in the plane."""
-        rows, dimension = self._rows, len(self.score)
+    def bread(self) -> Floats:
+        """The inverse of the equation's derivative, with less smoothing bias than `hessian` has."""
+        root = self.inverse_root
+        if self.bandwidth == np.inf:
+            return root @ root
         steepness = self._smoother.unbiased_products(self._guides, self.bandwidth).take(self._bins)
-        root, hessian = self.inverse_root, self._centred_gram(rows.damped_weights * steepness)
-        # The unbiased Hessian is noisy, so it may correct the smooth one only by a bounded factor.
-        ratios, axes = np.linalg.eigh(root @ hessian @ root)
-        bread = (
+        ratios, axes = np.linalg.eigh(
+            root @ self.centred_gram(self._rows.damped_weights * steepness) @ root
+        )
+        return (
             root @ (axes / np.clip(ratios, 1 / _MOST_CORRECTION, _MOST_CORRECTION)) @ axes.T @ root
         )
-        meat = self._centred_gram(rows.variances * self._residuals**2)
-        freedom = max(1 - dimension / rows.damped_weights.sum() ** 2 * rows.variances.sum(), 0.1)
-        return bread @ meat @ bread / freedom
+
+    def centred(self, rows: slice) -> Floats:
+        """x - E[x | z] for some rows, in the plane."""
+        strata, offsets = self.strata[rows], self._offsets[rows, None]
+        return (
+            self._rows.table(rows) @ self._basis
+            - self._levels[strata]
+            - offsets * self._trends[strata]
+        )
 
     def noise(self) -> float:
         """A rough root mean square length of the step that chance alone would cause."""
-        variance = np.average(self._residuals**2, weights=self._rows.damped_weights)
+        variance = np.average(self.residuals**2, weights=self._rows.damped_weights)
         variance /= max(self._mean_steepness, 1e-300)
         return np.sqrt(
             variance * self._rows.damped_weights.mean() * np.square(self.inverse_root).sum()
@@ -86,7 +116,7 @@ class SmoothLoss:
     def _fit_lines(self, index: Floats, weights: Floats) -> None:
         """Fit E[x | z], on two regressors that are orthogonal within each stratum."""
         totals = np.maximum(self._by_stratum(weights), 1e-300)
-        offsets = index - (self._by_stratum(weights * index) / totals).take(self._strata)
+        offsets = index - (self._by_stratum(weights * index) / totals).take(self.strata)
         spreads = self._by_stratum(weights * offsets**2)
         spreads[spreads <= 1e-20 * totals] = np.inf
         self._offsets = offsets
@@ -98,7 +128,7 @@ class SmoothLoss:
         fitted += self._by_stratum(weights * self._offsets) @ self._trends
         return self._rows.sums(weights)[0] @ self._basis - fitted
 
-    def _centred_gram(self, weights: Floats) -> Floats:
+    def centred_gram(self, weights: Floats) -> Floats:
         """The weighted sum of the outer products of x - E[x | z]."""
         levels, trends, tilted = self._levels, self._trends, weights * self._offsets
         m0, m1, m2 = (
@@ -109,17 +139,10 @@ class SmoothLoss:
         return self._basis.T @ self._rows.gram(weights) @ self._basis - cross - cross.T
 
     def _by_stratum(self, values: Floats) -> Floats:
-        return np.asarray(np.bincount(self._strata, values, self._count), np.float64)
+        return np.asarray(np.bincount(self.strata, values, self._count), np.float64)
 
     def _x_by_stratum(self, weights: Floats) -> Floats:
-        return self._rows.sums(weights, self._strata, self._count) @ self._basis
-
-
-def _inverse_root(matrix: Floats) -> Floats:
-    """A symmetric matrix to the power -1/2, with flat directions kept finite."""
-    values, vectors = np.linalg.eigh(matrix)
-    values = np.abs(values)
-    return vectors / np.sqrt(np.maximum(values, 1e-8 * values.max() or 1.0)) @ vectors.T
+        return self._rows.sums(weights, self.strata, self._count) @ self._basis
 
 
 def _bin(index: Floats, threads: int) -> tuple[Rows, int]:

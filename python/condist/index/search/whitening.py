@@ -3,7 +3,6 @@
 import numpy as np
 
 from condist._typing import Floats
-from condist.distributions.isotonic_fit import first_rows
 from condist.index.search.rows import TrainingRows
 
 #: Combinations of standardised columns with less variance than this count as constant.
@@ -22,7 +21,7 @@ class Whitening:
         varies = variances > 1e-14 * np.diag(moments)
         scales = np.divide(1, np.sqrt(np.abs(variances)), out=np.zeros(len(means)), where=varies)
         # Orienting the columns makes a negated column a change of units like any other.
-        with_ranks = self._covariances_with(self._ranks())
+        with_ranks = self._covariances_with(rows.ranks())
         scales = np.copysign(scales, with_ranks)
 
         values, vectors = np.linalg.eigh(scales[:, None] * covariance * scales)
@@ -46,13 +45,6 @@ class Whitening:
     def is_flat(self) -> bool:
         """Whether X or y is constant, so that every direction fits equally well."""
         return self.rank == 0 or self._rows.y[0] == self._rows.y[-1]
-
-    def _ranks(self) -> Floats:
-        """The weighted mid-rank of each response, between 0 and 1."""
-        firsts, n = first_rows(self._rows.y), len(self._rows)
-        shares = self._shares if len(firsts) == n else np.add.reduceat(self._shares, firsts)
-        ranks = np.cumsum(shares) - shares / 2
-        return ranks if len(firsts) == n else np.repeat(ranks, np.diff(firsts, append=n))
 
     def _covariances_with(self, target: Floats) -> Floats:
         return self._rows.sums(self._shares * (target - np.sum(self._shares * target)))[0]

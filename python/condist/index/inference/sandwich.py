@@ -1,0 +1,104 @@
+"""The covariance of the root of the score equation, and the test that no column matters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import chdtrc
+
+from condist._typing import Floats, Integers
+from condist.data import Dataset
+from condist.index.search.rows import TrainingRows
+from condist.index.search.smooth import SmoothLoss
+
+_CELLS_AT_ONCE = 1 << 21
+#: At one over this leverage, a row's own residual is too noisy, and its stratum's stands in fully.
+_ROWS_TO_TRUST = 10
+
+
+def root_covariance(
+    smooth: SmoothLoss, rows: TrainingRows, data: Dataset, labels: Integers | None
+) -> Floats:
+    """The sandwich covariance in the plane, with a correction for each row's leverage.
+
+    A row that the fit can follow has a small residual whatever its error. So it gets, in
+    proportion to its leverage, the residual variance of the rows with a similar index.
+    """
+    leverages = np.empty(len(rows))
+    for part in _slabs(len(rows), len(smooth.score)):
+        whitened = smooth.centred(part) @ smooth.inverse_root
+        leverages[part] = smooth.curvature_weights[part] * np.square(whitened).sum(axis=1)
+    leverages, squares = leverages.clip(0, 1), smooth.residuals**2
+    freedom = np.bincount(smooth.strata, 1 - leverages)
+    pooled = (np.bincount(smooth.strata, squares) + squares.mean()) / (
+        freedom + 1 - leverages.mean() + 1e-9
+    )
+    borrowed = np.minimum(_ROWS_TO_TRUST * leverages, 1)
+    variances = (1 - borrowed) * squares / np.maximum(1 - leverages, 0.1) + borrowed * pooled[
+        smooth.strata
+    ]
+
+    if labels is None:
+        meat = smooth.centred_gram(rows.variances * variances)
+    else:
+        weights = _by_cluster(rows, data, labels)
+        scores, loads = (
+            weights.multiply(v).tocsc() for v in (smooth.residuals, np.sqrt(smooth.steepness))
+        )
+        sums = means = np.zeros(1)
+        for part in _slabs(len(rows), len(smooth.score)):
+            centred = smooth.centred(part)
+            sums, means = sums + scores[:, part] @ centred, means + loads[:, part] @ centred
+        # The leverage of each cluster's mean, by which the fit has shrunk its sum.
+        own = np.square(means @ smooth.inverse_root).sum(axis=1) / weights.sum(axis=1)
+        sums /= 1 - own.clip(0, 0.7)[:, None]
+        extra = rows.variances * borrowed * leverages * pooled[smooth.strata]
+        meat = sums.T @ sums * len(sums) / max(len(sums) - 1, 1) + smooth.centred_gram(extra)
+    bread = smooth.bread()
+    return bread @ meat @ bread
+
+
+def whole_model_test(
+    rows: TrainingRows, basis: Floats, data: Dataset, labels: Integers | None
+) -> tuple[float, float]:
+    """The p-value for no effect at all, and the t statistic of the index, from y's ranks.
+
+    The statistic sums the inner products of the scores of different clusters. It has mean 0 and
+    a known variance without an effect, and is referred to a chi-square with matching skew.
+    """
+    shares, ranks = rows.damped_weights / rows.damped_weights.sum(), rows.ranks()
+    means, ranks = rows.sums(shares)[0], ranks - shares @ ranks
+    weights = None if labels is None else _by_cluster(rows, data, labels).multiply(ranks).tocsc()
+    total, sums, outer, fourth = np.zeros(basis.shape[1]), np.zeros(1), np.zeros(1), 0.0
+    for part in _slabs(len(rows), len(basis)):
+        columns = (rows.table(part) - means) @ basis
+        total += (rows.damped_weights * ranks)[part] @ columns
+        if weights is not None:
+            sums = sums + weights[:, part] @ columns
+        else:
+            columns *= (np.sqrt(rows.variances) * ranks)[part, None]
+            copies = rows.damped_weights[part] ** 2 / np.maximum(rows.variances[part], 1e-300)
+            outer = outer + columns.T @ columns
+            fourth += np.sum(
+                np.square(columns).sum(axis=1) ** 2 / np.maximum(copies, 1e-300).clip(1)
+            )
+    if weights is not None:
+        outer, fourth = sums.T @ sums, np.sum(np.square(sums).sum(axis=1) ** 2)
+    mean, square = np.trace(outer), np.square(outer).sum()
+    variance = max(square - fourth, 1e-9 * square)
+    freedom = min(mean**2 / variance, len(outer))
+    statistic = freedom + (total @ total - mean) * np.sqrt(freedom / variance)
+    return float(chdtrc(freedom, max(statistic, 0))), float(
+        total @ total / np.sqrt(total @ outer @ total + 1e-300)
+    )
+
+
+def _by_cluster(rows: TrainingRows, data: Dataset, labels: Integers) -> csr_array:
+    """The weight that each distinct row has in each cluster."""
+    shares = data.row_weights / np.bincount(rows.members, data.row_weights)[rows.members]
+    return csr_array((shares * rows.damped_weights[rows.members], (labels, rows.members)))
+
+
+def _slabs(rows: int, columns: int) -> Iterator[slice]:
+    size = 1 + _CELLS_AT_ONCE // columns
+    return (slice(start, start + size) for start in range(0, rows, size))

@@ -1,0 +1,1 @@
+"""Penalties and sign constraints on a linear index, and their choice on held-out rows."""

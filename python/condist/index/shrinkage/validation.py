@@ -1,0 +1,90 @@
+"""Refits on folds: they choose the penalty, and give each row an index that has not seen it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from condist._typing import Floats, Integers
+from condist.data import Dataset
+from condist.data.clusters import clusters
+from condist.index.search.losses import Criterion
+from condist.index.search.rows import TrainingRows
+from condist.index.shrinkage.coordinates import Coordinates
+from condist.index.shrinkage.problem import Penalty, Problem
+from condist.weighting import Weighting
+
+_RIDGES = np.geomspace(100, 1e-4, 19)
+#: A lasso's path has this many steps, and ends at this share of the strength that leaves nothing.
+_LASSO_STEPS, _LASSO_END = 25, 0.002
+#: A penalty is clearly better than none if it wins by this many standard errors.
+_CLEAR = 1.0
+
+
+class HeldOut(NamedTuple):
+    #: Each row's index under the fit to the other folds, less that under the fit to all.
+    changes: Floats
+    #: Whether the Gauss-Newton steps predict held-out rows at least as well as their start.
+    is_refined: bool
+
+
+class Validation:
+    def __init__(
+        self, data: Dataset, folds: Integers, coordinates: Coordinates, threads: int
+    ) -> None:
+        self._data, self._folds = data, folds
+        self._columns = columns = coordinates(data.schema.with_indicators(data.matrix))
+        self._whole = Problem(columns, data.target, data.weights, threads)
+        kept = (folds != k for k in range(folds.max() + 1))
+        self._parts = [
+            Problem(columns[t], data.target[t], data.row_weights[t], threads) for t in kept
+        ]
+
+    def best(self, penalty: Penalty) -> float:
+        """The strength whose index best predicts held-out normal scores, at its best scale.
+
+        A ridge must be clearly better than none. Whoever sets ``l1_ratio`` has asked for zeros.
+        """
+        strengths = np.append(_RIDGES, 0)
+        if penalty.l1_ratio:
+            most = np.abs(self._whole.cross).max() / penalty.l1_ratio
+            is_wide = len(self._whole.cross) > len(self._data)
+            strengths = most * np.geomspace(0.95, _LASSO_END * (1 + 9 * is_wide), _LASSO_STEPS)
+        penalties = [penalty._replace(strength=strength) for strength in strengths]
+        fitted = self._held_out([np.array([*part.path(penalties)]) for part in self._parts])
+        shares, scores = self._data.row_weights / self._data.size, self._whole.scores
+        # The link is flat beyond the data, so a wild row can be only so wrong.
+        limits = 10 * np.quantile(np.abs(fitted), 0.9, axis=0)
+        fitted = fitted.clip(-limits, limits)
+        scales = np.maximum((shares * scores) @ fitted, 0) / (shares @ fitted**2 + 1e-300)
+        losses = np.square(scores[:, None] - scales * fitted)
+        best = int(np.argmin((shares @ losses).round(10)))
+        gains = losses[:, -1] - losses[:, best]
+        is_clear = penalty.l1_ratio or shares @ gains > _CLEAR * self._standard_error(gains) + 1e-9
+        return float(strengths[best]) if is_clear else 0.0
+
+    def held_out(self, penalty: Penalty, weighting: Weighting) -> HeldOut:
+        problems = [*self._parts, self._whole]
+        starts = [problem.standardised(next(problem.path([penalty]))) for problem in problems]
+        ends = [p.refined(a, penalty, weighting) for p, a in zip(problems, starts, strict=True)]
+        both = [np.array(pair) for pair in zip(starts, ends, strict=True)]
+        indexes = self._held_out(both[:-1])
+        rows = TrainingRows(indexes, self._data.target, self._data.weights, 1)
+        plain, refined = Criterion(rows, weighting, may_be_empty=True)(np.eye(2))
+        is_refined = bool(refined <= plain * (1 + 1e-9))
+        own = (self._columns - self._whole.means) @ both[-1][int(is_refined)]
+        return HeldOut(indexes[:, int(is_refined)] - own, is_refined)
+
+    def _held_out(self, fits: list[Floats]) -> Floats:
+        """From some directions for each fold, each row's indexes under those of its own."""
+        indexes = np.empty((len(self._folds), len(fits[0])))
+        for k, (part, betas) in enumerate(zip(self._parts, fits, strict=True)):
+            indexes[self._folds == k] = (self._columns[self._folds == k] - part.means) @ betas.T
+        return indexes
+
+    def _standard_error(self, values: Floats) -> float:
+        """That of the weighted mean."""
+        data, labels = self._data, clusters(self._data)
+        parts = data.row_weights * (values - data.mean(values)) / data.size
+        if labels is None:
+            return float(np.sqrt(np.sum(parts**2 / (data.row_weights if data.is_frequency else 1))))
+        return float(np.linalg.norm(np.bincount(labels, parts)))
