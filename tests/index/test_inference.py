@@ -31,7 +31,9 @@ def sample(n, seed, response="gaussian"):
 
 
 def scored(X, y, weights=None, **options):
-    return DistributionalIndexRegressor(method="score", **options).fit(X, y, weights)
+    return DistributionalIndexRegressor(method="score", calibrate=False, **options).fit(
+        X, y, weights
+    )
 
 
 @pytest.mark.parametrize("response", ["gaussian", "count", "binary"])
@@ -173,3 +175,43 @@ def test_bad_arguments_of_the_bands_are_named():
         confidence_bands(model, X[:10], y[:10])
     with pytest.raises(TypeError, match="not a MonotoneIndexRegressor"):
         confidence_bands(MonotoneIndexRegressor(), X, y)
+
+
+def null_sample(kind, rng, n=300):
+    """The columns "null" and "town" have no effect."""
+    X = pd.DataFrame({"x": rng.normal(size=n), "null": rng.normal(size=n), "town": "a"})
+    X.loc[: 5 if kind == "rare levels" else n // 2, "town"] = "b"
+    noise, options = rng.normal(size=n), {}
+    if kind == "rare levels":
+        X.loc[:3, "town"] = list("cdef")
+    elif kind == "weights":
+        options["sample_weight"] = rng.lognormal(size=n)
+    elif kind == "groups":
+        options["groups"] = groups = rng.integers(50, size=n)
+        X["null"], noise = rng.normal(size=50)[groups], noise + rng.normal(size=50)[groups]
+    return X, np.exp((kind != "no signal") * X["x"] + noise), options
+
+
+@pytest.mark.parametrize("kind", ["no signal", "rare levels", "weights", "groups"])
+def test_a_column_without_effect_is_seldom_significant(kind):
+    rng, values = np.random.default_rng(0), []
+    model = DistributionalIndexRegressor(method="score", penalty=0, calibrate=False)
+    for X, y, options in (null_sample(kind, rng) for _ in range(200)):
+        table, joint = model.fit(X, y, **options).summary(), model.test_effects()["p"]
+        assert ((table["lower 95%"] <= table["coef"]) & (table["coef"] <= table["upper 95%"])).all()
+        values.append([*table["p"][[1, -1]], joint[1], joint[0]])
+    shares = np.mean(np.array(values) < 0.05, axis=0)
+    # Three standard errors of a share of 5% in 200 samples.
+    assert_allclose(shares, [0.05, 0.05, 0.05, 0.05 if kind == "no signal" else 1], atol=0.046)
+
+
+def test_the_standard_errors_hold_the_summarys_intervals_at_any_scale():
+    X, y = sample(500, 0)
+    model = scored(np.column_stack([X, 0.03 * np.random.default_rng(5).normal(size=500)]), y)
+    table = model.summary()
+    reach = np.maximum(table["upper 95%"] - model.coef_, model.coef_ - table["lower 95%"])
+    assert (reach <= 1.15 * 1.96 * model.coef_se_).all()
+
+
+def test_a_penalty_of_the_users_gives_no_p_values():
+    assert "p" not in scored(*sample(200, 0), penalty=0.1).summary().columns

@@ -24,19 +24,22 @@ def root_covariance(
     A row that the fit can follow has a small residual whatever its error. So it gets, in
     proportion to its leverage, the residual variance of the rows with a similar index.
     """
-    leverages = np.empty(len(rows))
+    # Where the link is flat, a row still fixes its own category's coefficient, however loosely.
+    mean_steepness = np.average(smooth.steepness, weights=rows.damped_weights)
+    steepness, leverages = np.maximum(smooth.steepness, mean_steepness / 4), np.empty(len(rows))
     for part in _slabs(len(rows), len(smooth.score)):
-        whitened = smooth.centred(part) @ smooth.inverse_root
-        leverages[part] = smooth.curvature_weights[part] * np.square(whitened).sum(axis=1)
-    leverages, squares = leverages.clip(0, 1), smooth.residuals**2
-    freedom = np.bincount(smooth.strata, 1 - leverages)
-    pooled = (np.bincount(smooth.strata, squares) + squares.mean()) / (
-        freedom + 1 - leverages.mean() + 1e-9
+        leverages[part] = np.square(smooth.centred(part) @ smooth.inverse_root).sum(axis=1)
+    leverages, squares = (
+        (leverages * rows.damped_weights * steepness).clip(0, 1),
+        smooth.residuals**2,
     )
+    overall = squares.sum() / max(np.sum(1 - leverages), 1)
+    freedom = np.bincount(smooth.strata, 1 - leverages)
+    pooled = ((np.bincount(smooth.strata, squares) + overall) / (freedom + 1))[smooth.strata]
+    # Its own fit has moved such a row along the index, so it gets no less than the mean error.
+    pooled = np.maximum(pooled, leverages * overall * np.square(steepness / (mean_steepness or 1)))
     borrowed = np.minimum(_ROWS_TO_TRUST * leverages, 1)
-    variances = (1 - borrowed) * squares / np.maximum(1 - leverages, 0.1) + borrowed * pooled[
-        smooth.strata
-    ]
+    variances = (1 - borrowed) * squares / np.maximum(1 - leverages, 0.1) + borrowed * pooled
 
     if labels is None:
         meat = smooth.centred_gram(rows.variances * variances)
@@ -52,9 +55,9 @@ def root_covariance(
         # The leverage of each cluster's mean, by which the fit has shrunk its sum.
         own = np.square(means @ smooth.inverse_root).sum(axis=1) / weights.sum(axis=1)
         sums /= 1 - own.clip(0, 0.7)[:, None]
-        extra = rows.variances * borrowed * leverages * pooled[smooth.strata]
+        extra = rows.variances * borrowed * leverages * pooled
         meat = sums.T @ sums * len(sums) / max(len(sums) - 1, 1) + smooth.centred_gram(extra)
-    bread = smooth.bread()
+    bread = smooth.bread(borrowed)
     return bread @ meat @ bread
 
 

@@ -61,10 +61,11 @@ def _root(
     if is_linear:
         return start, SmoothLoss(loss, basis, start, np.inf)
     u, smooth = start, SmoothLoss(loss, basis, start)
+    home = unit(whitening.rank_regression)
     bandwidth, error = smooth.bandwidth, smooth.noise()
     damping, previous = 1.0, np.zeros_like(u)
     for _ in range(_MAX_STEPS):
-        step = smooth.step()
+        step = smooth.step(home)
         damping *= 0.6 if step @ previous < 0 else 1
         previous = damping * step / max(1, 2 * np.linalg.norm(step))
         if loss(basis @ unit(u + previous))[0] > tracker.best_value * (1 + _SLACK):

@@ -26,7 +26,7 @@ _NARROWER = 0.5
 #: The less biased derivative is noisy, so it may correct the smooth one only by this factor.
 _MOST_CORRECTION = 2.0
 #: See `SmoothLoss.inverse_root`.
-_FLATTEST = 0.05
+_FLATTEST = 0.1
 
 
 class SmoothLoss:
@@ -73,28 +73,36 @@ class SmoothLoss:
         """The Hessian to the power -1/2, with flat directions kept finite.
 
         A rare category whose rows lie where the link is flat has no curvature of its own. So no
-        direction counts as flatter than a small share of the mean, which a whitened one would have.
+        direction counts as flatter than a small share of the median one.
         """
         values, vectors = np.linalg.eigh(self.hessian)
         least = _FLATTEST * np.median(np.abs(values)) or 1.0
         return vectors / np.sqrt(np.maximum(values, least)) @ vectors.T
 
-    def step(self) -> Floats:
-        """The Gauss-Newton step, in whitened coordinates."""
-        return self.plane @ (self.inverse_root @ (self.inverse_root @ self.score))
+    def step(self, home: Floats | None = None) -> Floats:
+        """The Gauss-Newton step, in whitened coordinates.
 
-    def bread(self) -> Floats:
-        """The inverse of the equation's derivative, with less smoothing bias than `hessian` has."""
+        The curvature that `inverse_root` adds acts as a prior, which draws toward ``home``.
+        """
+        inverse = self.inverse_root @ self.inverse_root
+        step = inverse @ self.score
+        if home is not None:
+            step += home @ self.plane - inverse @ (self.hessian @ (home @ self.plane))
+        return self.plane @ step
+
+    def bread(self, borrowed: Floats) -> Floats:
+        """The inverse of the equation's derivative, with less smoothing bias than `hessian` has.
+
+        The less biased slopes are noisy, so a row keeps the share ``borrowed`` of its smooth one.
+        """
         root = self.inverse_root
         if self.bandwidth == np.inf:
             return root @ root
-        steepness = self._smoother.unbiased_products(self._guides, self.bandwidth).take(self._bins)
-        ratios, axes = np.linalg.eigh(
-            root @ self.centred_gram(self._rows.damped_weights * steepness) @ root
-        )
-        return (
-            root @ (axes / np.clip(ratios, 1 / _MOST_CORRECTION, _MOST_CORRECTION)) @ axes.T @ root
-        )
+        unbiased = self._smoother.unbiased_products(self._guides, self.bandwidth).take(self._bins)
+        change = self._rows.damped_weights * (1 - borrowed) * (unbiased - self.steepness)
+        changes, axes = np.linalg.eigh(root @ self.centred_gram(change) @ root)
+        ratios = np.clip(1 + changes, 1 / _MOST_CORRECTION, _MOST_CORRECTION)
+        return root @ (axes / ratios) @ axes.T @ root
 
     def centred(self, rows: slice) -> Floats:
         """x - E[x | z] for some rows, in the plane."""
