@@ -16,7 +16,10 @@ def report(name, samples, grid=False):
     rivals = [{"effort": 50, "random_state": 1}] + [{"search": "grid"}] * grid
     values = np.array(
         [
-            [DistributionalIndexRegressor(**how).fit(X, y).criterion_ for how in [{}, *rivals]]
+            [
+                DistributionalIndexRegressor(penalty=0, calibrate=False, **how).fit(X, y).criterion_
+                for how in [{}, *rivals]
+            ]
             for X, y, *_ in samples
         ]
     )

@@ -32,6 +32,8 @@ PUBLISHED = {
     "mean": [0.4146566276492, -0.1215422213962, 0.9018018900221, -0.0063812786541],
     "quantile": [1, -0.395, 6.489, -0.026],
 }
+#: The estimator exactly as the paper defines it.
+PAPER = {"penalty": 0, "calibrate": False}
 
 
 def read_sales(path: Path) -> tuple[Floats, Floats]:
@@ -49,8 +51,8 @@ def read_sales(path: Path) -> tuple[Floats, Floats]:
 def fit_models(X: Floats, y: Floats) -> dict[str, Model]:
     # The two distributional optima are so close that only a long search tells them apart.
     return {
-        "empirical": DistributionalIndexRegressor("empirical", effort=20).fit(X, y),
-        "uniform": DistributionalIndexRegressor("lebesgue", effort=20).fit(X, y),
+        "empirical": DistributionalIndexRegressor("empirical", effort=20, **PAPER).fit(X, y),
+        "uniform": DistributionalIndexRegressor("lebesgue", effort=20, **PAPER).fit(X, y),
         "mean": MonotoneIndexRegressor(effort=20).fit(X, y),
     }
 

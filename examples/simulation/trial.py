@@ -40,7 +40,9 @@ def run_trial(trial: Trial, protocol: Protocol) -> tuple[Trial, Outcome]:
     start = time.thread_time()
     setting, rng = trial.setting, trial.rng(protocol.seed)
     X, y = setting.draw_sample(trial.n, rng)
-    model = DistributionalIndexRegressor(setting.q, search=protocol.search, n_jobs=1).fit(X, y)
+    model = DistributionalIndexRegressor(
+        setting.q, search=protocol.search, n_jobs=1, penalty=0, calibrate=False
+    ).fit(X, y)
     errors = measure_errors(setting, X, y, model.coef_, protocol.draws, rng)
     return trial, Outcome(model.coef_.tolist(), errors, time.thread_time() - start)
 

@@ -5,8 +5,6 @@ from condist.metrics.comparison import Comparison, compare
 from condist.metrics.decomposition import Decomposition, crps_decomposition
 from condist.metrics.ranking import concordance
 from condist.metrics.scorers import concordance_scorer, crps_scorer, make_scorer
-from condist.metrics.scores import brier_score, coverage, crps, interval_score, pinball_loss
-from condist.metrics.scorers import crps_scorer, make_scorer
 from condist.metrics.scores import (
     brier_score,
     coverage,
@@ -20,9 +18,9 @@ __all__ = [
     "Comparison",
     "Decomposition",
     "brier_score",
+    "compare",
     "concordance",
     "concordance_scorer",
-    "compare",
     "coverage",
     "crps",
     "crps_decomposition",

@@ -13,7 +13,7 @@ from condist.index.search.losses import Loss
 from condist.index.search.polish import budget, polish
 from condist.index.search.rows import TrainingRows
 from condist.index.search.tracker import Tracker
-from condist.index.search.whitening import Whitening
+from condist.index.search.whitening import Whitening, row_span
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Search:
 
     def __post_init__(self) -> None:
         check_choice(self.search, "search", ("auto", "grid"))
+        as_generator(self.random_state, "random_state")
         if not (isinstance(self.effort, Real) and 0 <= float(self.effort) < np.inf):
             raise ValueError(f"effort must be a number, at least 0, not {self.effort!r}.")
 
@@ -52,7 +53,7 @@ class Search:
         table = rows.table(slice(None))
         spreads = table.std(axis=0)
         factors = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
-        span = factors[:, None] * np.linalg.qr(((table - table.mean(axis=0)) * factors).T)[0]
+        span = factors[:, None] * row_span((table - table.mean(axis=0)) * factors)
         narrow = TrainingRows(table @ span, rows.y, rows.unequal_weights, rows.threads)
         alpha = span @ (self.minimise(loss.on(narrow)) * narrow.factor)
         return alpha if alpha.any() else rows.to_design_units(np.ones(len(alpha)))

@@ -60,3 +60,10 @@ def tangent_plane(u: Floats) -> Floats:
 def unit(vectors: Floats) -> Floats:
     """The vectors along the last axis, scaled to length 1."""
     return vectors / np.sqrt(np.square(vectors).sum(axis=-1, keepdims=True))
+
+
+def row_span(table: Floats) -> Floats:
+    """An orthonormal basis, in columns, of the span of a wide table's rows."""
+    values, vectors = np.linalg.eigh(table @ table.T)
+    kept = values >= _NO_VARIANCE * values[-1]
+    return table.T @ (vectors[:, kept] / np.sqrt(values[kept] + 1e-300))

@@ -7,6 +7,7 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.index.search.rows import TrainingRows
+from condist.index.search.whitening import row_span
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,12 +38,13 @@ class Coordinates:
         factors = np.divide(1, spreads, out=np.zeros(len(means)), where=spreads > 0)
         span = None
         if may_rotate and len(rows) < len(means):
-            span = np.linalg.qr(((rows.table(np.arange(len(rows))) - means) * factors).T)[0]
+            span = row_span((rows.table(slice(None)) - means) * factors)
         return cls(rows, means, factors, span)
 
     def __call__(self, matrix: Floats) -> Floats:
         """The coordinates of rows in the units of X."""
         columns = ((matrix - self.rows.shift) * self.rows.factor - self.means) * self.factors
+        columns = np.ascontiguousarray(columns)
         return columns if self.span is None else columns @ self.span
 
     def to_design_units(self, beta: Floats) -> Floats:

@@ -42,12 +42,13 @@ class Validation:
     def best(self, penalty: Penalty) -> float:
         """The strength whose index best predicts held-out normal scores, at its best scale.
 
-        A ridge must be clearly better than none. Whoever sets ``l1_ratio`` has asked for zeros.
+        A ridge must be clearly better than none, unless there are too few rows to fit without it.
+        Whoever sets ``l1_ratio`` has asked for zeros.
         """
-        strengths = np.append(_RIDGES, 0)
+        is_wide = len(self._whole.cross) >= min(len(part.rows) for part in self._parts) - 1
+        strengths = _RIDGES if is_wide else np.append(_RIDGES, 0)
         if penalty.l1_ratio:
             most = np.abs(self._whole.cross).max() / penalty.l1_ratio
-            is_wide = len(self._whole.cross) > len(self._data)
             strengths = most * np.geomspace(0.95, _LASSO_END * (1 + 9 * is_wide), _LASSO_STEPS)
         penalties = [penalty._replace(strength=strength) for strength in strengths]
         fitted = self._held_out([np.array([*part.path(penalties)]) for part in self._parts])
@@ -59,7 +60,7 @@ class Validation:
         losses = np.square(scores[:, None] - scales * fitted)
         best = int(np.argmin((shares @ losses).round(10)))
         gains = losses[:, -1] - losses[:, best]
-        is_clear = penalty.l1_ratio or shares @ gains > _CLEAR * self._standard_error(gains) + 1e-9
+        is_clear = strengths[-1] or shares @ gains > _CLEAR * self._standard_error(gains) + 1e-9
         return float(strengths[best]) if is_clear else 0.0
 
     def held_out(self, penalty: Penalty, weighting: Weighting) -> HeldOut:
