@@ -67,7 +67,7 @@ def gamrs(design, data, points):
 
     terms = [CrTerm(j, k=10) for j in range(4)] + [ReTerm(4)] * bool(design.levels)
     if design.is_monotone:
-        terms[2] = ScTerm(2, "mpi", k=10)
+        terms[2] = ScTerm(2, "increasing", k=10)
     family, runs = (
         {"negative_binomial": "nb", "tweedie": "tw"}.get(design.family, design.family),
         [],
