@@ -1,119 +1,111 @@
-"""Cross-validates the default estimators beside a quantile forest, on one thread.
+"""Scores the default index models beside CatBoost on real tables, uncleaned and on one thread.
 
-    OMP_NUM_THREADS=1 python benches/accuracy.py [FOLDER] [--tables ...] [--methods ...]
+    OMP_NUM_THREADS=1 python benches/accuracy.py [--unseen | --data FOLDER] [--peers FILE]
 
-FOLDER holds tables as CSV files with the response last, and other methods' scores on the same folds
-in peer_crps.csv. Without it, the tables are those of accuracy_tables.py.
+Fold k tests the rows that are k modulo 4; from 2,000 rows on, only fold 0 is used. The score is
+twice the mean pinball loss at the levels 0.05 to 0.95. FOLDER holds CSV files with the response
+last. FILE holds other methods' scores on the same folds, in the columns table, method and score.
 """
 
 import argparse
-import sys
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
-import condist
 import numpy as np
 import pandas as pd
-from accuracy_tables import TABLES, split
-from condist import metrics
-from quantile_forest import RandomForestQuantileRegressor
+from accuracy_tables import SIXTEEN, UNSEEN, from_file, from_package
+from condist import DistributionalIndexRegressor, Distributions, LearnedIndexRegressor
 from scipy.stats import gmean
-from scoringrules import crps_ensemble
 
-FOLDS = 5
-MOST_ROWS = 10_000
-PEER_FILE = "peer_crps.csv"
+LEVELS = np.arange(1, 20) / 20
 
 
-def ours(estimator, X, y, X_new, y_new):
-    start = time.process_time()
-    model = estimator(n_jobs=1).fit(X, y)
-    forecast = model.predict_distribution(X_new)
-    crps, plain = forecast.crps(y_new), forecast.quantiles([0.05, 0.95])
-    seconds = time.process_time() - start
-    return seconds, crps, plain, model.predict_interval(X_new, 0.9)
+def ours(model, X, y, X_new):
+    return model.set_params(n_jobs=1).fit(X, y).predict_distribution(X_new)
 
 
-def forest(X, y, X_new, y_new):
-    start = time.process_time()
-    model = RandomForestQuantileRegressor(random_state=0).fit(X.to_numpy(float), y)
-    levels = [0.05, 0.95, *(np.arange(200) + 0.5) / 200]
-    plain, ensemble = np.hsplit(model.predict(X_new.to_numpy(float), levels), [2])
-    seconds = time.process_time() - start
-    return seconds, crps_ensemble(y_new, ensemble, estimator="qd"), plain, plain
+def catboost(X, y, X_new):
+    from catboost import CatBoostRegressor
+
+    text = list(X.select_dtypes(exclude=["number", "bool"]))
+    X, X_new = (table.fillna(dict.fromkeys(text, "missing")) for table in (X, X_new))
+    loss, cut = f"MultiQuantile:alpha={','.join(map(str, LEVELS))}", len(y) // 5
+    options = {"thread_count": 1, "verbose": False, "allow_writing_files": False}
+    model = CatBoostRegressor(1000, 0.06, loss_function=loss, cat_features=text, **options)
+    model.fit(X[cut:], y[cut:], eval_set=(X[:cut], y[:cut]), early_stopping_rounds=50)
+    return Distributions.from_quantiles(model.predict(X_new), LEVELS)
 
 
 METHODS = {
-    "linear": partial(ours, condist.DistributionalIndexRegressor),
-    "learned": partial(ours, condist.LearnedIndexRegressor),
-    "spline": partial(ours, condist.SplineConditionalDensity),
-    "forest": forest,
+    "learned": partial(ours, LearnedIndexRegressor()),
+    "linear": partial(ours, DistributionalIndexRegressor()),
+    "score": partial(ours, DistributionalIndexRegressor(method="score")),
+    "catboost": catboost,
 }
 
 
 def cross_validate(method, X, y):
-    X = pd.get_dummies(pd.DataFrame(X)) if method == "forest" else pd.DataFrame(X)
-    rows = np.random.default_rng(0).permutation(len(y))[:MOST_ROWS]
-    tests = [rows[k::FOLDS] for k in range(FOLDS)]
-    trains = [rows[~np.isin(rows, test)] for test in tests]
-    results = [
-        METHODS[method](X.iloc[train], y[train], X.iloc[test], y[test])
-        for train, test in zip(trains, tests, strict=True)
-    ]
-    seconds, *by_row = zip(*results, strict=True)
-    crps, plain, calibrated = map(np.concatenate, by_row)
-    observed = y[np.concatenate(tests)]
+    losses, pits, start = [], [], time.process_time()
+    for k in range(4 if len(y) < 2000 else 1):
+        is_test = np.arange(len(y)) % 4 == k
+        forecast = METHODS[method](X[~is_test], y[~is_test], X[is_test])
+        errors = y[is_test, None] - forecast.quantiles(LEVELS)
+        losses.append(2 * np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean(axis=1))
+        pits.append(forecast.pit(y[is_test], rng=k + 1))
+    seconds, reach = time.process_time() - start, np.abs(2 * np.concatenate(pits) - 1)
     return {
-        "crps": crps.mean(),
-        "seconds": sum(seconds),
-        "plain coverage": metrics.coverage(observed, plain),
-        "coverage": metrics.coverage(observed, calibrated),
-        "interval score over plain": metrics.interval_score(observed, calibrated)
-        / metrics.interval_score(observed, plain),
+        "score": np.concatenate(losses).mean(),
+        "in 90%": np.mean(reach < 0.9),
+        "outside 99%": np.mean(reach > 0.99),
+        "outside 99.9%": np.mean(reach > 0.999),
+        "rows": len(reach),
+        "seconds": seconds,
     }
 
 
-def read(path):
-    table = pd.read_csv(path)
-    return split(table, table.columns[-1])
-
-
 def report(results, peers):
-    for measure in results:
+    for measure in "score", "in 90%", "outside 99%":
         print(f"\n{measure}\n{results[measure].unstack(sort=False).to_string()}")
-    print(f"\ntotal seconds\n{results['seconds'].groupby(level=1).sum().to_string()}")
-    crps = results["crps"].unstack(sort=False)
-    rivals = crps.filter(["forest"])
+    totals = results.assign(far=results["outside 99.9%"] * results["rows"]).groupby(level=1).sum()
+    totals["outside 99.9%, pooled"] = totals["far"] / totals["rows"]
+    print(f"\n{totals[['outside 99.9%, pooled', 'seconds']].to_string()}")
+    scores = results["score"].unstack(sort=False)
+    rivals = scores.filter(["catboost"])
     if peers is not None:
-        peers = peers.loc[crps.index]
-        print(f"\npeers' crps\n{peers.to_string()}")
-        rivals = rivals.join(peers).assign(best_peer=peers.min(axis=1))
-    ratios = {name: crps.div(rival, axis=0).apply(gmean) for name, rival in rivals.items()}
-    print(f"\ngeometric mean of the crps over\n{pd.DataFrame(ratios).to_string()}")
+        peers = peers.drop(columns=["learned", "linear", "score"], errors="ignore").loc[
+            scores.index
+        ]
+        rivals = rivals.join(peers.add_prefix("listed "))
+        rivals["best"] = rivals.min(axis=1)
+    for name, summary in ("geometric mean", gmean), ("greatest", np.max):
+        ratios = {rival: scores.div(s, axis=0).apply(summary) for rival, s in rivals.items()}
+        print(f"\n{name} of the score over\n{pd.DataFrame(ratios).to_string()}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--unseen", action="store_true")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--peers", type=Path)
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    arguments = parser.parse_args()
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", "X has missing values")
 
-    tables, peers = TABLES, None
-    if arguments.folder:
-        paths = sorted(arguments.folder.glob("*.csv"), key=lambda path: path.stat().st_size)
-        tables = {path.stem: partial(read, path) for path in paths if path.name != PEER_FILE}
-        peers = pd.read_csv(arguments.folder / PEER_FILE, index_col=[0, 1])["crps"].unstack()
-
+    described = UNSEEN if options.unseen else SIXTEEN
+    tables = {name: partial(from_package, text) for name, text in described.items()}
+    if options.data:
+        paths = (path for path in sorted(options.data.glob("*.csv")) if "peer" not in path.stem)
+        tables = {path.stem: partial(from_file, path) for path in paths}
     results = {}
-    for name in arguments.tables or tables:
+    for name in options.tables or tables:
         X, y = tables[name]()
-        for method in arguments.methods:
-            results[name, method] = cross_validate(method, X, y)
-            print(name, method, *np.round([*results[name, method].values()], 4), file=sys.stderr)
-    pd.set_option("display.float_format", "{:.4g}".format)
-    report(pd.DataFrame(results).T, peers)
+        results |= {(name, method): cross_validate(method, X, y) for method in options.methods}
+    peers = options.peers and pd.read_csv(options.peers).pivot(index="table", columns="method")
+    pd.set_option("display.float_format", "{:.5g}".format)
+    report(pd.DataFrame(results).T, None if peers is None else peers["score"])
 
 
 if __name__ == "__main__":

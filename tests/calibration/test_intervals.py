@@ -47,10 +47,10 @@ def test_intervals_score_better_than_the_plain_quantiles(kind):
 @pytest.mark.parametrize(("n", "d"), [(60, 12), (30, 40)])
 def test_an_overfitted_linear_index_still_covers(n, d):
     rng, covered = np.random.default_rng(0), []
-    for _ in range(8):
+    for _ in range(40):
         X = rng.normal(size=(n + 500, d))
         y = X[:, 0] + rng.normal(size=len(X))
-        model = DistributionalIndexRegressor(effort=0.2).fit(X[:n], y[:n])
+        model = DistributionalIndexRegressor(effort=0.05).fit(X[:n], y[:n])
         covered.append(metrics.coverage(y[n:], model.predict_interval(X[n:])))
     assert np.mean(covered) > 0.87
 

@@ -8,6 +8,9 @@ from condist.distributions.curves import LEVELS
 
 #: The tail indexes that the prior allows. None bounds a tail, and all have a finite variance.
 _SHAPES = np.linspace(0.01, 0.35, 12)[:, None, None]
+#: The held-out rows have chosen about this many settings, such as penalties and mixtures. As with
+#: fitted parameters, new errors are larger by about their number over that of the rows.
+_CHOICES = 6
 
 
 def error_quantiles(errors: Floats, weights: Floats, size: float) -> Floats:
@@ -33,7 +36,10 @@ def error_quantiles(errors: Floats, weights: Floats, size: float) -> Floats:
         quantiles[side] = edge + sign * _excess_quantiles(
             excess[excess > 0], counts, spread, levels
         )
-    return np.maximum.accumulate(quantiles)
+    median = quantiles[len(LEVELS) // 2]
+    return median + (1 + _CHOICES / max(size, _CHOICES)) * (
+        np.maximum.accumulate(quantiles) - median
+    )
 
 
 def _excess_quantiles(excess: Floats, counts: Floats, spread: float, survivals: Floats) -> Floats:

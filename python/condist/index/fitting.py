@@ -72,7 +72,7 @@ class LinearFitter:
             or (penalty.signs is not None and (index.coef * penalty.signs < 0).any())
         ):
             errors = None if index is None or penalty.signs is not None else index.errors
-            index = LinearIndex.along(self._penalised(data, rows, penalty, is_refined), loss)
+            index = LinearIndex.along(self._penalised(rows, penalty, is_refined), loss)
             errors = None if errors is None else errors.around(index.coef)
             index = replace(index, errors=errors, penalty=penalty.strength)
         elif changes is not None and not self.is_score and index.criterion > 0:
@@ -105,12 +105,9 @@ class LinearFitter:
             self.is_automatic and self.penalty.l1_ratio > 0
         )
 
-    def _penalised(
-        self, data: Dataset, rows: TrainingRows, penalty: Penalty, is_refined: bool
-    ) -> Floats:
+    def _penalised(self, rows: TrainingRows, penalty: Penalty, is_refined: bool) -> Floats:
         coordinates = Coordinates.of(rows, penalty.is_ridge)
-        columns = coordinates(data.schema.with_indicators(data.matrix))
-        problem = Problem(columns, data.target, data.weights, self.threads)
+        problem = Problem(coordinates.of_rows(), rows.y, rows.unequal_weights, self.threads)
         beta = next(problem.path([penalty]))
         if not beta.any():
             # A direction has length 1, so keep the column that would enter first.

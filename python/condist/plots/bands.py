@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 
 from condist._pipelines import predict_distribution, reach
 from condist._typing import Floats, Table
-from condist.data import as_levels
 from condist.data.tables import take_rows
-from condist.plots.canvas import literal, name_of, new_axes
+from condist.plots.canvas import band_levels, draw_bands, literal, name_of, new_axes
 from condist.plots.rows import thinned
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def plot_bands(
         The probability in each band.
     ax : matplotlib axes, optional
     """
-    widest_first = np.unique(as_levels(coverages, "coverages"))[::-1]
+    levels = band_levels(coverages)
     table, observed, _ = thinned(X, y)
     estimator, table = reach(model, table, "predict_index", "index")
     # A model of one covariate is drawn over that covariate, even if the response falls with it.
@@ -53,11 +52,7 @@ def plot_bands(
     forecast = predict_distribution(estimator, take_rows(table, rows))
 
     ax = ax or new_axes(1)[0]
-    for k, coverage in enumerate(widest_first):
-        ends = forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2]).T
-        style: Any = {"color": "C0", "alpha": 0.2 + 0.2 * k / len(widest_first), "linewidth": 0}
-        ax.fill_between(index[rows], *ends, label=f"{100 * coverage:g}% band", zorder=2, **style)
-    ax.plot(index[rows], forecast.median(), color="C0", label="median", zorder=4)
+    draw_bands(ax, index[rows], levels, forecast.quantiles(levels))
     if len(index) <= _MOST_DOTS:
         size = float(np.clip(3000 / len(index), 2, 14))
         ax.scatter(index, observed, size, color="0.15", alpha=0.5, linewidths=0, zorder=3)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats
+from condist.data import as_levels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,3 +51,19 @@ def name_of(values: object, default: str) -> str:
     """The name of a pandas or polars series, as a label."""
     name = getattr(values, "name", None)
     return literal(name) if isinstance(name, str) and name else default
+
+
+def band_levels(coverages: ArrayLike) -> Floats:
+    """The rising levels of the ends of some central bands, with the median in the middle."""
+    halves = np.unique(as_levels(coverages, "coverages")) / 2
+    return 0.5 + np.r_[-halves[::-1], 0, halves]
+
+
+def draw_bands(ax: "Axes", x: NDArray[Any], levels: Floats, quantiles: Floats) -> None:
+    """Draw ``quantiles``, which has a column for each of the `band_levels`."""
+    count = len(levels) // 2
+    for k in range(count):
+        style: Any = {"color": "C0", "alpha": 0.2 + 0.2 * k / count, "linewidth": 0, "zorder": 2}
+        label = f"{100 * (levels[-1 - k] - levels[k]):g}% band"
+        ax.fill_between(x, quantiles[:, k], quantiles[:, -1 - k], label=label, **style)
+    ax.plot(x, quantiles[:, count], color="C0", label="median", zorder=4)

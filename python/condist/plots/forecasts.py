@@ -13,7 +13,7 @@ from condist.data import as_floats
 from condist.distributions import Distributions
 from condist.metrics.calibration import reliability_curve
 from condist.metrics.observations import Observations
-from condist.plots.canvas import new_axes
+from condist.plots.canvas import name_of, new_axes
 from condist.plots.rows import curves_to_draw, pit_of
 
 if TYPE_CHECKING:
@@ -76,7 +76,9 @@ def plot_pit(
         *np.array(binom.interval(0.95, size, 1 / bins)) * bins / size, color="0.3", alpha=0.2
     )
     ax.axhline(1, color="0.2", linewidth=0.8)
-    ax.set(xlim=(0, 1), xlabel="probability integral transform", ylabel="density")
+    ax.set(
+        xlim=(0, 1), xlabel=f"probability integral transform of {name_of(y, 'y')}", ylabel="density"
+    )
     return ax
 
 
@@ -107,8 +109,37 @@ def plot_reliability(
             *curve,
             marker=marker,
             markersize=3,
-            label=f"y \N{LESS-THAN OR EQUAL TO} {threshold:.5g}",
+            label=f"{name_of(y, 'y')} \N{LESS-THAN OR EQUAL TO} {threshold:.5g}",
         )
     ax.set(xlabel="predicted probability", ylabel="observed frequency")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def plot_exceedances(
+    y: ArrayLike,
+    forecast: Distributions,
+    *,
+    sample_weight: ArrayLike | None = None,
+    rng: Seed = 0,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw how often y lay beyond its far quantiles, against how often it should, on log scales.
+
+    A curve above the diagonal means a tail that is too short. By chance, a point lies within the
+    grey band 95 times in 100. ``rng`` spreads the values across atoms.
+    """
+    observed = Observations.of(y, forecast, sample_weight)
+    pit, size = pit_of(forecast, observed.y, rng), round(1 / np.square(observed.shares).sum())
+    chances = np.geomspace(min(0.5 / size, 0.01), 0.2, 60)
+
+    ax, name = ax or new_axes(1)[0], name_of(y, "y")
+    low, high = np.maximum(binom.interval(0.95, size, chances), 0.1) / size
+    ax.fill_between(chances, low, high, color="0.3", alpha=0.2, linewidth=0)
+    ax.plot(chances, chances, color="0.6", linewidth=0.8)
+    for side, tail in ("above", 1 - pit), ("below", pit):
+        shares = np.array([observed.mean(tail <= chance) for chance in chances])
+        ax.plot(chances, np.where(shares > 0, shares, np.nan), label=f"{name} {side} its quantile")
+    ax.set(xscale="log", yscale="log", xlabel="predicted chance", ylabel="observed frequency")
     ax.legend(loc="upper left")
     return ax

@@ -102,8 +102,18 @@ def plot_residuals(
             ax.fill_between(x, lower[:, k], upper[:, k], color="0.85", linewidth=0)
         ax.axhline(level, color="0.6", linewidth=0.8)
         style = "o" if variable.categories else "o-"
-        ax.plot(x, points[:, k], style, markersize=4, color="C0" if level == 0.5 else "C1")
-    ax.set(xlabel=variable.name, ylabel="quantiles of the PIT", ylim=(-0.02, 1.02), yticks=_LEVELS)
+        ax.plot(
+            x,
+            points[:, k],
+            style,
+            markersize=4,
+            color=f"C{(1, 0, 2)[k]}",
+            label=f"{level:.0%} quantile",
+        )
+    ax.set(
+        xlabel=variable.name, ylabel=f"PIT of {name_of(y, 'y')}", ylim=(-0.02, 1.2), yticks=_LEVELS
+    )
+    ax.legend(loc="upper center", ncols=3, fontsize="x-small", frameon=False, columnspacing=1)
     return ax
 
 

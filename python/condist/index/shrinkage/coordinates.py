@@ -43,8 +43,13 @@ class Coordinates:
 
     def __call__(self, matrix: Floats) -> Floats:
         """The coordinates of rows in the units of X."""
-        columns = ((matrix - self.rows.shift) * self.rows.factor - self.means) * self.factors
-        columns = np.ascontiguousarray(columns)
+        return self._of_design((matrix - self.rows.shift) * self.rows.factor)
+
+    def of_rows(self) -> Floats:
+        return self._of_design(self.rows.table(slice(None)))
+
+    def _of_design(self, table: Floats) -> Floats:
+        columns = np.ascontiguousarray((table - self.means) * self.factors)
         return columns if self.span is None else columns @ self.span
 
     def to_design_units(self, beta: Floats) -> Floats:

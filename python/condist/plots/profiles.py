@@ -1,0 +1,166 @@
+"""Predicted quantiles along one column, or over time."""
+
+from typing import TYPE_CHECKING, Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import ArrayLike
+
+from condist._pipelines import predict_distribution
+from condist._typing import Floats, Integers, Table
+from condist.data import as_floats, as_vector
+from condist.data.arguments import as_array, read_numbers
+from condist.data.columns import take_apart
+from condist.data.dataset import position_of
+from condist.data.schema import labels_of
+from condist.data.training import TrainingTable
+from condist.distributions import Distributions
+from condist.metrics.observations import check_forecast
+from condist.plots.canvas import (
+    as_dates,
+    band_levels,
+    draw_bands,
+    label_categories,
+    label_dates,
+    literal,
+    name_of,
+    new_axes,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_POINTS = 100
+#: The quantiles are averaged over this many rows, which fixes them to a tenth of their spread.
+_AVERAGED_ROWS = 100
+
+
+def plot_quantiles(
+    model: Any,
+    X: Table,
+    column: str | int,
+    y: ArrayLike | None = None,
+    coverages: ArrayLike = (0.5, 0.9),
+    *,
+    average: bool = False,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the predicted median and central bands as one column varies.
+
+    Parameters
+    ----------
+    model : fitted model that predicts distributions, which may be in a pipeline or a search
+    X : table
+    column : column name or position
+    y : array of shape (n,), optional
+        If given, the data are drawn too.
+    coverages : array, default=(0.5, 0.9)
+        The probability in each band.
+    average : bool, default=False
+        Whether each quantile is averaged over rows of X, as in a partial dependence plot. Otherwise
+        the other columns are held at their medians, or at their most frequent categories.
+    ax : matplotlib axes, optional
+    """
+    table = TrainingTable.read(take_apart(X, allow_vector=True), ())
+    labels = labels_of(table.columns.names, len(table.values))
+    j, levels = position_of(column, labels, "column"), band_levels(coverages)
+    values, categories = table.values[j], table.levels[j]
+    known = np.flatnonzero(np.isfinite(values))
+    if not len(known) or table.kinds[j] == "unused":
+        raise ValueError(f"X column {labels[j]!r} has no values to draw.")
+    points, firsts = np.unique(values[known], return_index=True)
+    if len(points) > _POINTS:
+        even = points.searchsorted(np.linspace(points[0], points[-1], _POINTS // 2))
+        chosen = np.union1d(even, np.linspace(0, len(points) - 1, _POINTS // 2).astype(int))
+        points, firsts = points[chosen], firsts[chosen]
+
+    if average:
+        some = np.random.default_rng(0).permutation(len(values))[:_AVERAGED_ROWS]
+        sources = np.tile(some, (len(labels), len(points)))
+    else:
+        typical = list(map(_typical_row, table.values, table.levels))
+        sources = np.repeat(np.c_[typical], len(points), axis=1)
+    sources[j] = np.repeat(known[firsts], sources.shape[1] // len(points))
+    quantiles = predict_distribution(model, _assembled(X, sources)).quantiles(levels)
+    quantiles = quantiles.reshape(len(points), -1, len(levels)).mean(axis=1)
+
+    ax = ax or new_axes(1)[0]
+    place: Any = as_dates if "dates" in table.kinds[j] else np.asarray
+    if categories:
+        sides = np.add.outer(np.arange(len(points)), [-0.35, 0.35, np.nan]).ravel()
+        draw_bands(ax, sides, levels, quantiles.repeat(3, axis=0))
+        label_categories(ax, [categories[int(code)] for code in points])
+        values = np.where(np.isin(values, points), points.searchsorted(values), np.nan)
+    else:
+        draw_bands(ax, place(points), levels, quantiles)
+    if y is not None:
+        _draw_data(ax, place(values[known]), as_vector(y, "y", len(values))[known])
+    return _labelled(ax, literal(labels[j]), y, "dates" in table.kinds[j])
+
+
+def plot_fan(
+    forecast: Distributions,
+    times: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    coverages: ArrayLike = (0.5, 0.8, 0.95),
+    *,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a fan chart: the median and central bands of each row's forecast, over time.
+
+    Parameters
+    ----------
+    forecast : Distributions
+    times : dates or numbers of shape (n,), optional
+        By default, the row numbers.
+    y : array of shape (n,), optional
+        What happened. It may be missing where that is not known yet.
+    coverages : array, default=(0.5, 0.8, 0.95)
+    ax : matplotlib axes, optional
+    """
+    check_forecast(forecast)
+    given = np.arange(len(forecast)) if times is None else times
+    days, kind = read_numbers(as_array(given, "times"), "times")
+    order, levels = np.argsort(as_vector(days, "times", len(forecast))), band_levels(coverages)
+    x: Any = as_dates(days[order]) if "dates" in kind else days[order]
+    observed = None if y is None else as_floats(y, "y", finite=False)
+    if observed is not None and observed.shape != days.shape:
+        raise ValueError(f"y has shape {observed.shape}, but there are {len(days)} rows.")
+
+    ax = ax or new_axes(1)[0]
+    draw_bands(ax, x, levels, forecast.quantiles(levels)[order])
+    if observed is not None:
+        _draw_data(ax, x, observed[order])
+    return _labelled(ax, name_of(times, "time"), y, "dates" in kind)
+
+
+def _typical_row(values: Floats, categories: tuple[str, ...] | None) -> int:
+    known = np.flatnonzero(np.isfinite(values))
+    if not len(known):
+        return 0
+    if categories:
+        return int(np.argmax(values == np.bincount(values[known].astype(int)).argmax()))
+    return int(known[np.argsort(values[known])[len(known) // 2]])
+
+
+def _assembled(X: Table, sources: Integers) -> Table:
+    """A table of X's own kind, in which each column takes its cells from its own rows of X."""
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        parts = [frame[rows, [j]] for j, rows in enumerate(sources)]
+        return nw.concat(list(map(nw.maybe_reset_index, parts)), how="horizontal").to_native()
+    array = np.asarray(X.toarray() if hasattr(X, "toarray") else X)
+    return np.take_along_axis(array.reshape(len(array), -1), sources.T, axis=0)
+
+
+def _draw_data(ax: "Axes", x: Any, y: Floats) -> None:
+    size = float(np.clip(3000 / len(y), 1, 14))
+    ax.scatter(x, y, size, color="0.15", alpha=0.5, linewidths=0, zorder=3, rasterized=True)
+
+
+def _labelled(ax: "Axes", name: str, y: object, has_dates: bool) -> "Axes":
+    if has_dates:
+        label_dates(ax)
+    ax.set(xlabel=name, ylabel=name_of(y, "response"))
+    ax.legend()
+    return ax
