@@ -60,7 +60,6 @@ def test_interpolation_rules(rule, shares_of_the_higher, increasing):
 @pytest.mark.parametrize(
     ("options", "X", "cause"),
     [
-        ({}, [[1, 2], [3, 4]], "X has 2 columns"),
         ({}, ["a", "b"], "holds categories"),
         ({"increasing": "auto"}, [1, 2], "increasing must be one of"),
         ({"interpolation": "cubic"}, [1, 2], "interpolation must be one of"),

@@ -1,5 +1,6 @@
 """Right-censored responses, and their Kaplan-Meier curves."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from condist import _core
 from condist._typing import Floats, Rows
 from condist.data.arguments import as_array, as_vector
+from condist.data.dataset import Dataset
 from condist.data.survival import SurvivalTimes
 
 
@@ -29,13 +31,17 @@ def read_right_censored(y: Any, name: str) -> SurvivalTimes:
 
 
 def read_response(y: NDArray[Any], name: str) -> NDArray[Any]:
-    """A ``read_target`` that gives numbers, or a survival target if any row is censored."""
-    if not is_survival(y):
-        return as_vector(y, name)
-    times = read_right_censored(y, name)
-    if not times.event.any():
-        raise ValueError(f"{name} has no events: every row is censored.")
-    return times.stop if times.event.all() else times.as_target()
+    """A ``read_target`` for numbers or right-censored times. `settled` must follow it."""
+    return read_right_censored(y, name).as_target() if is_survival(y) else as_vector(y, name)
+
+
+def settled(data: Dataset) -> Dataset:
+    """The data with numbers as their target, unless some of their rows are censored."""
+    if not is_survival(data.target):
+        return data
+    if not (event := data.target["event"]).any():
+        raise ValueError("y has no events: every row is censored, so no curve can be estimated.")
+    return replace(data, target=data.target["stop"].copy()) if event.all() else data
 
 
 def ranked(values: Floats) -> tuple[Floats, Rows]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
@@ -10,10 +11,13 @@ from condist._base import Estimator
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Table
 from condist.data import Dataset, check_choice, check_share
+from condist.data.censoring import is_survival, read_response, settled
 from condist.distributions import Distributions
 from condist.distributions.interpolation import check_rule
+from condist.index.censored.link import SurvivalLink
 from condist.index.links import IsotonicLink, Link, calibrated_link
 from condist.index.model import IndexModel, IndexType, LinkType
+from condist.metrics.ranking import concordance
 
 
 class IndexEstimator(RegressorMixin, Estimator[IndexModel[IndexType, LinkType]]):
@@ -41,7 +45,7 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         return self._model.link.forecast(*self._read(X), self._rule(), self.n_jobs)
 
     def predict(self, X: Table) -> Floats:
-        """The predicted mean for each row of X."""
+        """The predicted mean for each row of X. It is inf if a survival curve ends above 0."""
         return self.predict_distribution(X).mean()
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
@@ -53,6 +57,12 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
             link = link.calibrated
         forecast = link.forecast(*self._read(X), self._rule(), self.n_jobs)
         return forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2])
+
+    def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R squared of the predicted means, or for survival times Harrell's concordance."""
+        if is_survival(y) or isinstance(self._model.link, SurvivalLink):
+            return concordance(y, self.predict_distribution(X), sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     def recalibrate(
         self,
@@ -68,7 +78,8 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         self._check_link()
         model, (index, matrix) = self._model, self._read(X)
         # Only the arguments beside X are learned anew, so the index stands in for it.
-        data = self._dataset(index[:, None], y, sample_weight, groups=groups, time=None)
+        options = {"groups": groups, "time": None, "read_target": read_response}
+        data = settled(self._dataset(np.c_[index], y, sample_weight, **options))
         rows = slice(None) if data.rows is None else data.rows
         data = replace(data, schema=model.schema, matrix=matrix[rows], rows=None)
         return self._adopt(replace(model, link=self._link(data, index[rows])))
@@ -82,6 +93,8 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
 
     def _link(self, data: Dataset, index: Floats, folds: Integers | None = None) -> Link:
         """The link for rows whose ``index`` has not seen them."""
+        if is_survival(data.target):
+            return SurvivalLink.of(data, index, self.n_jobs, is_smooth=self.calibrate)
         if not self.calibrate:
             return IsotonicLink.of(index, data.target, data.weights, self.n_jobs)
         threads = thread_count(self.n_jobs) if self._follows_columns else None

@@ -1,34 +1,46 @@
-"""Isotonic distributional regression on one covariate."""
+"""Isotonic distributional regression, on one covariate or under a partial order."""
 
 from typing import Self
 
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from condist._typing import Floats, Table
-from condist.data import check_choice
+from condist._typing import Floats, Integers, Table
+from condist.data import Dataset, check_choice
+from condist.data.censoring import is_survival, read_response, settled
+from condist.distributions.partial import PartialOrderLink
 from condist.index.estimators.forecaster import IndexForecaster
+from condist.index.links import Link
 from condist.index.model import ColumnIndex, IndexModel
+from condist.index.orders import Order, OrderIndex, exchangeable_groups
 
 
 class IsotonicDistributionalRegressor(
-    IndexForecaster[ColumnIndex], kind="IsotonicDistributionalRegressor"
+    IndexForecaster[ColumnIndex | OrderIndex], kind="IsotonicDistributionalRegressor"
 ):
-    """The distribution of a response that rises, or falls, stochastically with one covariate.
+    """The distribution of a response that rises, or falls, stochastically with its covariates.
 
-    It has no tuning parameter, and among such fits it has the least training CRPS.
+    It has no tuning parameter, and among such fits it has the least training CRPS. Several columns
+    are compared by a partial ``order``. With one column, the response may be right-censored.
 
     Parameters
     ----------
     increasing : bool, default=True
-        Whether the response tends to rise with the covariate.
+        Whether the response tends to rise with the covariates.
     interpolation : {"linear", "lower", "higher", "nearest", "midpoint"}, default="linear"
-        The rule between neighbouring training values. Beyond them, the nearest one counts.
+        The rule between neighbouring training values. Beyond them, the nearest one counts. Under a
+        partial order, a forecast is always the mean of its lower and upper bounds.
     n_jobs : int, optional
         Threads; by default all usable cores. The result does not depend on it.
+    order : str or list of (str, columns), default="componentwise"
+        When one row precedes another. "componentwise": no column is larger. "stochastic", for
+        exchangeable columns such as ensemble members: that holds after sorting each row.
+        "increasing_convex": it holds for the cumulative sums of each row sorted downward. With a
+        list, it must hold in every group of columns; columns in no group count componentwise.
     calibrate : bool, default=False
         Whether the forecasts are calibrated on held-out rows, with a density and with tails beyond
-        the training responses. False gives the isotonic fit, with ``interpolation``.
+        the training responses. False gives the isotonic fit, with ``interpolation``. True needs
+        one column and no censoring.
     missing : {"indicate", "error"}, default="indicate"
         Whether a missing covariate is information, or is refused, as a new category then is too.
     weight_type : {"relative", "frequency"}, default="relative"
@@ -39,6 +51,9 @@ class IsotonicDistributionalRegressor(
     >>> model = IsotonicDistributionalRegressor().fit([1, 2, 3, 4], [1, 3, 2, 4])
     >>> model.predict_distribution([1, 2.5]).cdf(2)
     array([1. , 0.5])
+    >>> model = IsotonicDistributionalRegressor().fit([[0, 0], [0, 1], [1, 0]], [2, 1, 3])
+    >>> model.predict([[0, 0], [1, 0]])
+    array([1.5, 3. ])
     """
 
     _takes_vector = True
@@ -49,6 +64,7 @@ class IsotonicDistributionalRegressor(
         interpolation: str = "linear",
         n_jobs: int | None = None,
         *,
+        order: Order = "componentwise",
         calibrate: bool = False,
         missing: str = "indicate",
         weight_type: str = "relative",
@@ -56,32 +72,54 @@ class IsotonicDistributionalRegressor(
         self.increasing = increasing
         self.interpolation = interpolation
         self.n_jobs = n_jobs
+        self.order = order
         self.calibrate = calibrate
         self.missing = missing
         self.weight_type = weight_type
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to a covariate of shape ``(n,)`` or ``(n, 1)``."""
+        """Fit to X of shape ``(n,)`` or ``(n, d)``. ``y`` is numbers or a `survival_target`."""
         check_choice(self.increasing, "increasing", (True, False))
         self._check_link()
-        data = self._dataset(X, y, sample_weight)
-        if data.schema.width != 1:
-            raise ValueError(
-                f"X has {data.schema.width} columns, but the isotonic estimator takes one. "
-                "DistributionalIndexRegressor takes several."
-            )
-        if data.schema.kinds[0] in ("text", "categories"):
-            raise ValueError(
-                f"X column {data.schema.labels[0]!r} holds categories. Give them an ordered "
-                "categorical type, or use DistributionalIndexRegressor."
-            )
-        index = ColumnIndex.fit(data, 1.0 if self.increasing else -1.0)
-        link = self._link(data, index(X, data.matrix, data.schema, 1))
-        return self._adopt(IndexModel(data.schema, index, link))
+        data = settled(self._dataset(X, y, sample_weight, read_target=read_response))
+        schema, sign = data.schema, 1.0 if self.increasing else -1.0
+        groups = exchangeable_groups(self.order, schema)
+        for label, kind in zip(schema.labels, schema.kinds, strict=True):
+            if kind in ("text", "categories"):
+                raise ValueError(
+                    f"X column {label!r} holds categories. Give them an ordered categorical type, "
+                    "or use DistributionalIndexRegressor."
+                )
+        index = (
+            OrderIndex.fit(data, groups, sign) if schema.width > 1 else ColumnIndex.fit(data, sign)
+        )
+        link = self._link(data, index(X, data.matrix, schema, 1))
+        return self._adopt(IndexModel(schema, index, link))
 
     def predict_index(self, X: Table) -> Floats:
-        """The covariate, negated if the response falls with it."""
+        """The covariate, negated if the response falls with it.
+
+        For several columns, it is the coordinates that are compared componentwise: the single
+        columns, and then each group's sorted values or their cumulative sums.
+        """
         return self._index(X)
+
+    def _link(self, data: Dataset, index: Floats, folds: Integers | None = None) -> Link:
+        is_partial, is_censored = index.ndim > 1, is_survival(data.target)
+        if is_partial and is_censored:
+            raise ValueError(
+                f"y is censored and X has {data.schema.width} columns, but censoring under a "
+                "partial order is not supported. Use one column, or DistributionalIndexRegressor."
+            )
+        if self.calibrate and (is_partial or is_censored):
+            cause = "X has several columns" if is_partial else "y is censored"
+            raise ValueError(
+                f"calibrate=True needs one column and no censoring, but {cause}. Use "
+                "calibrate=False, or DistributionalIndexRegressor."
+            )
+        if is_partial:
+            return PartialOrderLink.of(index, data.target, data.row_weights, self.n_jobs)
+        return super()._link(data, index, folds)
 
     def _rule(self) -> str:
         mirrored = {"lower": "higher", "higher": "lower"} if self._model.index.sign < 0 else {}
