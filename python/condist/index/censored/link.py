@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from condist._threads import thread_count
-from condist._typing import Floats
+from condist._typing import Floats, Table
 from condist.data import Dataset
+from condist.data.tables import take_rows
 from condist.distributions import Distributions
 from condist.distributions.interpolation import locate
 from condist.distributions.survival import SurvivalDistributions
 from condist.distributions.survival_fit import SurvivalFit
+from condist.index.model import Index
 from condist.storage import Record
 
 
@@ -28,3 +32,18 @@ class SurvivalLink(Record, kind="survival_link"):
         return SurvivalDistributions(
             self.fit, *locate(self.fit.knots, z, rule, thread_count(n_jobs))
         )
+
+
+def index_of_all(
+    observed: Dataset, X: Table, index: Index, used: Dataset, held_out: Floats, threads: int
+) -> Floats:
+    """The index of each observed row: held out if it is in ``used``, and else as a new row."""
+    rows = np.arange(len(observed)) if observed.rows is None else observed.rows
+    z = index(
+        X if observed.rows is None else take_rows(X, rows),
+        observed.matrix,
+        observed.schema,
+        threads,
+    )
+    z[slice(None) if used.rows is None else rows.searchsorted(used.rows)] = held_out
+    return z
