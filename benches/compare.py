@@ -20,6 +20,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from compare_orders import censoring, orders, survival_tables
 from condist import (
     DistributionalIndexRegressor,
     IsotonicDistributionalRegressor,
@@ -31,14 +32,10 @@ from condist.index.search.rows import TrainingRows
 from index_designs import HARD_SHAPES, paper
 from isodistrreg import IDR
 from scipy.optimize import isotonic_regression
-from timing import duration, in_new_process, peak_bytes, race
+from timing import in_new_process, peak_bytes, race, show
 
 MILLION = 1_000_000
 rng = np.random.default_rng(0)
-
-
-def show(work, seconds, result=""):
-    print(f"| {work} | {duration(seconds)} | {result} |", flush=True)
 
 
 def sort(n):
@@ -201,7 +198,8 @@ def tables(folder):
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (criteria, shapes, threads, forecasts, fits, memory, others)}
+    plain = criteria, shapes, threads, forecasts, fits, memory, others
+    sections = {f.__name__: f for f in (*plain, orders, censoring, survival_tables)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=list(sections), help=", ".join(sections))
     parser.add_argument("--data", type=Path, help="also fit the CSV files here, response last")

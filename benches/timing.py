@@ -26,6 +26,10 @@ def duration(seconds):
     return f"{float(f'{seconds / scale:.3g}'):g} {unit}"
 
 
+def show(work, seconds, result=""):
+    print(f"| {work} | {duration(seconds)} | {result} |", flush=True)
+
+
 def peak_bytes(call):
     """How far resident memory rises during a call. Use it inside `in_new_process`."""
     process, thread = psutil.Process(), threading.Thread(target=call)
