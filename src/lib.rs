@@ -4,6 +4,7 @@
 
 pub mod elastic_net;
 pub mod error;
+mod floats;
 pub mod isotonic;
 pub mod parallel;
 pub mod partial;

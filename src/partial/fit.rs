@@ -1,10 +1,11 @@
 //! The fit at every threshold, and its extension to new points.
 
-use super::history::{History, larger};
+use super::history::History;
 use super::relation::Relation;
 use super::share::{Share, whole_weights};
 use super::sweep::{Flip, sweep};
 use crate::error::{Result, ensure, ensure_memory};
+use crate::floats::larger;
 use crate::parallel::Workers;
 
 const BYTES_PER_ROW: usize = 96;

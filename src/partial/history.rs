@@ -4,6 +4,7 @@
 //! that changes and for each node that changes blocks, however large the blocks are.
 
 use crate::error::{Result, ensure_memory};
+use crate::floats::{larger, smaller};
 
 /// The label of the nodes that have not yet left 0.
 const UNTOUCHED: u32 = 0;
@@ -68,17 +69,6 @@ impl History {
             *value
         });
     }
-}
-
-/// One instruction each, as they need not care for NaN.
-#[inline(always)]
-pub fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
-
-#[inline(always)]
-fn smaller(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
 }
 
 pub struct Recorder {

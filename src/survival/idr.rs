@@ -10,7 +10,10 @@ use std::ops::Range;
 use multiversion::multiversion;
 
 use crate::error::{Result, ensure, ensure_memory};
+use crate::floats::{larger, smaller};
 use crate::parallel::Workers;
+
+const LANES: usize = 8;
 
 /// Weights, in a line for each threshold and a column for each group.
 #[derive(Clone, Copy)]
@@ -55,16 +58,16 @@ pub fn survival_idr(counts: Counts, out: &mut [f64], workers: Workers) -> Result
 struct Runs {
     groups: usize,
     kaplan_meier: Vec<f64>,
-    /// The clamped values, as bits: those of non-negative floats have the same order, and their
-    /// minima vectorise. Run (r, s) is at both [r, s] and [s, r], so that its parts lie in lines.
-    clamped: Vec<i64>,
+    /// A line for each last group, after `LANES` entries of padding.
+    clamped: Vec<f64>,
     /// For each last group, the least first group from which the clamped values are current.
     current_from: Vec<usize>,
 }
 
 impl Runs {
     fn new(groups: usize) -> Self {
-        let (kaplan_meier, clamped) = (vec![1.0; groups * groups], vec![0; groups * groups]);
+        let (kaplan_meier, clamped) =
+            (vec![1.0; groups * groups], vec![0.0; groups * (LANES + groups)]);
         Self { groups, kaplan_meier, clamped, current_from: (1..=groups).collect() }
     }
 
@@ -98,7 +101,7 @@ impl Runs {
         if self.current_from[run.end - 1] > run.start {
             clamp_within(self, run.clone());
         }
-        f64::from_bits(self.clamped[(run.end - 1) * self.groups + run.start] as u64)
+        self.clamped[(run.end - 1) * (LANES + self.groups) + LANES + run.start]
     }
 }
 
@@ -131,21 +134,41 @@ fn multiply(kaplan_meier: &mut [f64], events: &[f64], survivors: &[f64]) {
 }
 
 /// Brings the clamped values of all runs inside `run` up to date, shorter ones first.
-#[multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn clamp_within(runs: &mut Runs, run: Range<usize>) {
     let Runs { groups, kaplan_meier, clamped, current_from } = runs;
+    let stride = LANES + *groups;
     for last in run.clone() {
-        for first in (run.start..current_from[last]).rev() {
-            let heads = &clamped[first * *groups..][first..last];
-            let tails = &clamped[last * *groups..][first + 1..=last];
-            let (mut floor, mut ceiling) = (0, i64::MAX);
-            for (&head, &tail) in heads.iter().zip(tails) {
-                (floor, ceiling) = (floor.max(head.min(tail)), ceiling.min(head.max(tail)));
+        let (shorter, line) = clamped.split_at_mut(last * stride);
+        // The runs that start just before `top` go together. Lanes before `run` are not used.
+        for top in (run.start + 1..=current_from[last]).rev().step_by(LANES) {
+            let (mut floors, mut ceilings) = ([0.0; LANES], [1.0; LANES]);
+            let splits = shorter[(top - 1) * stride..].chunks_exact(stride);
+            for (heads, &tail) in splits.zip(&line[LANES + top..]) {
+                tighten(&mut floors, &mut ceilings, &heads[top..], tail);
             }
-            let estimate = kaplan_meier[first * *groups + last].to_bits() as i64;
-            let value = estimate.max(floor).min(ceiling);
-            (clamped[first * *groups + last], clamped[last * *groups + first]) = (value, value);
+            for first in (top.saturating_sub(LANES).max(run.start)..top).rev() {
+                let lane = first + LANES - top;
+                let (mut floor, mut ceiling) = (floors[lane], ceilings[lane]);
+                for split in (first..top - 1).rev() {
+                    let (head, tail) =
+                        (shorter[split * stride + LANES + first], line[LANES + split + 1]);
+                    (floor, ceiling) =
+                        (larger(floor, smaller(head, tail)), smaller(ceiling, larger(head, tail)));
+                }
+                line[LANES + first] =
+                    smaller(larger(kaplan_meier[first * *groups + last], floor), ceiling);
+            }
         }
         current_from[last] = current_from[last].min(run.start);
+    }
+}
+
+/// Takes in one split of each of some runs, which all have the same second part.
+#[inline(always)]
+fn tighten(floors: &mut [f64; LANES], ceilings: &mut [f64; LANES], heads: &[f64], tail: f64) {
+    for (lane, &head) in heads[..LANES].iter().enumerate() {
+        floors[lane] = larger(floors[lane], smaller(head, tail));
+        ceilings[lane] = smaller(ceilings[lane], larger(head, tail));
     }
 }
