@@ -169,9 +169,14 @@ impl<'a> Sweep<'a> {
     fn constraint(&self, root: usize) -> Option<(usize, usize)> {
         let direct = self.members.iter().find(|&&node| self.before.holds(root, node));
         direct.map(|&node| (node, root)).or_else(|| {
-            self.members.iter().find_map(|&node| {
+            // A node that its parent precedes can precede nothing that the parent does not.
+            let (top, rest) = self.members.split_first()?;
+            let lower = rest.iter().filter(|&&node| self.forest.level(node).is_infinite());
+            std::iter::once(top).chain(lower).find_map(|&node| {
                 let (first, cone) = self.after.of(node);
                 let shared = cone.iter().zip(&self.rising.0[first..]).map(|(a, b)| a & b);
+                // Most fail, and this test vectorises.
+                (shared.clone().fold(0, |any, word| any | word) != 0).then_some(())?;
                 let (place, word) = (first..).zip(shared).find(|&(_, word)| word != 0)?;
                 Some((node, nodes_in(place, word).next()?))
             })
