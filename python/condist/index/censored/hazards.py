@@ -18,7 +18,7 @@ _MOST_STEPS, _TOLERANCE = 40, 1e-3
 
 
 class Term(NamedTuple):
-    """A column clipped to a range and standardised. Between codes, that marks one category."""
+    """A ramp from 0 at ``low`` to 1 at ``high``, or the indicator of the category ``low``."""
 
     column: int
     low: float

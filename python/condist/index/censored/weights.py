@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from condist._blas import serial_blas
 from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.data.censoring import KaplanMeier, is_survival
@@ -55,7 +56,8 @@ def _censoring_curves(data: Dataset, periods: Integers) -> tuple[Integers, Float
     # Within a period the events come first, so they are not at risk of censoring in it.
     stages = 2.0 * periods + is_censored
     is_coded = [levels is not None for levels in data.schema.levels]
-    model = AdditiveHazards.fit(data.matrix, is_coded, stages, is_censored, weights)
+    with serial_blas():
+        model = AdditiveHazards.fit(data.matrix, is_coded, stages, is_censored, weights)
     strata: Integers = np.zeros(len(data), np.intp)
     if model.evidence > _EVIDENCE:
         _, strata = pooled(-model(data.matrix), weights, _STRATA, _STRATA)
