@@ -113,6 +113,14 @@ def test_row_order_and_rows_without_weight_change_nothing(model):
     assert_allclose(model.fit(X[kept][::-1], y[kept][::-1]).predict_distribution(X).cdf(1), first)
 
 
+@pytest.mark.parametrize("kind", [DistributionalIndexRegressor, LearnedIndexRegressor])
+def test_frequency_weights_count_copies(kind):
+    (X, y), counts = draw(300), np.arange(300) % 4
+    model, rows = kind(weight_type="frequency"), np.repeat(np.arange(300), counts)
+    counted = model.fit(X, y, counts).predict_distribution(X).cdf(1)
+    assert_allclose(model.fit(X[rows], y[rows]).predict_distribution(X).cdf(1), counted)
+
+
 @every_model
 def test_scores_plots_and_recalibration_work(model):
     X, y = draw(400)

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from condist._threads import thread_count
-from condist._typing import Floats, Table
+from condist._typing import Floats, Integers, Table
 from condist.data import Dataset
+from condist.data.clusters import equal_rows
 from condist.data.tables import take_rows
 from condist.distributions import Distributions
 from condist.distributions.interpolation import locate
@@ -45,5 +46,12 @@ def index_of_all(
         observed.schema,
         threads,
     )
-    z[slice(None) if used.rows is None else rows.searchsorted(used.rows)] = held_out
-    return z
+    places = np.arange(len(used)) if used.rows is None else rows.searchsorted(used.rows)
+    # The folds merge the copies of a row, and may then share its count among them.
+    labels: Integers = np.arange(len(observed))
+    if observed.is_frequency:
+        labels = equal_rows(
+            np.c_[np.minimum(observed.target["stop"], used.target.max()), observed.matrix]
+        )
+    counts, sums = (np.bincount(labels[places], v, len(z))[labels] for v in (None, held_out))
+    return np.divide(sums, counts, out=z, where=counts > 0)
