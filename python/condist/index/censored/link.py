@@ -35,23 +35,40 @@ class SurvivalLink(Record, kind="survival_link"):
         )
 
 
-def index_of_all(
-    observed: Dataset, X: Table, index: Index, used: Dataset, held_out: Floats, threads: int
-) -> Floats:
-    """The index of each observed row: held out if it is in ``used``, and else as a new row."""
+def rows_for_link(
+    observed: Dataset,
+    data: Dataset,
+    X: Table,
+    fit: tuple[Index, Dataset, Floats, Integers | None],
+    threads: int,
+) -> tuple[Dataset, Floats, Integers | None]:
+    """The held-out rows of a ``fit`` to ``data``, with their index and folds.
+
+    If ``data`` was made from censored rows, these are the ``observed`` ones, and the rows that it
+    left out join them. The index has not seen those either.
+    """
+    index, held, held_out, folds = fit
+    if data is observed:
+        return held, held_out, folds
     rows = np.arange(len(observed)) if observed.rows is None else observed.rows
-    z = index(
-        X if observed.rows is None else take_rows(X, rows),
-        observed.matrix,
-        observed.schema,
-        threads,
-    )
-    places = np.arange(len(used)) if used.rows is None else rows.searchsorted(used.rows)
+    table = X if observed.rows is None else take_rows(X, rows)
+    z = index(table, observed.matrix, observed.schema, threads)
     # The folds merge the copies of a row, and may then share its count among them.
     labels: Integers = np.arange(len(observed))
     if observed.is_frequency:
-        labels = equal_rows(
-            np.c_[np.minimum(observed.target["stop"], used.target.max()), observed.matrix]
-        )
-    counts, sums = (np.bincount(labels[places], v, len(z))[labels] for v in (None, held_out))
-    return np.divide(sums, counts, out=z, where=counts > 0)
+        stop = np.minimum(observed.target["stop"], data.target.max())
+        labels = equal_rows(np.c_[stop, observed.matrix])
+    places = np.zeros(rows[-1] + 1, np.intp)
+    places[rows] = np.arange(len(rows))
+    counts, sums = (
+        np.bincount(labels[places[held.rows]], v, len(z))[labels] for v in (None, held_out)
+    )
+    np.divide(sums, counts, out=z, where=counts > 0)
+    # If only a share of the rows was held out, the others must count with that share too.
+    seen = places[data.rows]
+    if (is_held := counts[seen] > 0).all():
+        return observed, z, None
+    shares = np.full(len(z), np.average(is_held, weights=observed.row_weights[seen]))
+    shares[seen] = is_held
+    kept = np.flatnonzero(shares)
+    return observed.take(kept, shares[kept]), z[kept], None

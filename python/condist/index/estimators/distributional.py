@@ -12,7 +12,10 @@ from condist._summary import Summary
 from condist._threads import thread_count
 from condist._typing import Floats, Seed, Table
 from condist.data import Schema, check_choice, check_share
+from condist.data.censoring import read_response, settled
 from condist.data.dataset import position_of
+from condist.index.censored.link import rows_for_link
+from condist.index.censored.weights import uncensored
 from condist.index.estimators.forecaster import IndexForecaster
 from condist.index.estimators.linear import LinearIndexEstimator
 from condist.index.fitting import LinearFitter
@@ -141,14 +144,18 @@ class DistributionalIndexRegressor(
     ) -> Self:
         """Estimate the direction and the distribution functions.
 
-        ``groups`` labels rows that belong together, for the folds and the standard errors.
+        ``y`` is numbers, or right-censored times from `survival_target`. ``groups`` labels rows
+        that belong together, for the folds and the standard errors.
         """
         self._check_link()
         search = Search(self.search, self.effort, self.random_state, self.verbose)
-        data = self._dataset(X, y, sample_weight, groups=groups)
+        observed = settled(
+            self._dataset(X, y, sample_weight, groups=groups, read_target=read_response)
+        )
+        data = uncensored(observed)
         with serial_blas():
             fit = self._fitter(search, data.schema).fit(data)
-        link = self._link(fit.data, fit.held_out, fit.folds)
+        link = self._link(*rows_for_link(observed, data, X, fit, thread_count(self.n_jobs)))
         return self._adopt(IndexModel(data.schema, fit.index, link))
 
     def summary(self, confidence: float = 0.95) -> Summary:

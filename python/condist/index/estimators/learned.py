@@ -13,7 +13,10 @@ from condist._threads import thread_count
 from condist._typing import Floats, Seed, Table
 from condist._workers import Workers
 from condist.data import Dataset, as_generator, check_choice
+from condist.data.censoring import read_response, settled
 from condist.data.folds import splits_of
+from condist.index.censored.link import rows_for_link
+from condist.index.censored.weights import uncensored
 from condist.index.estimators.forecaster import IndexForecaster
 from condist.index.learners.crossing import CrossFit, LearnedIndex, Learner
 from condist.index.learners.given import GivenRegressors, check_regressor, reads_tables
@@ -114,8 +117,9 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     ) -> Self:
         """Learn the index and the distribution functions.
 
-        ``groups`` labels rows that belong together, such as those of one patient. They are held
-        out together, so that the forecasts hold for new groups.
+        ``y`` is numbers, or right-censored times from `survival_target`. ``groups`` labels rows
+        that belong together, such as those of one patient. They are held out together, so that the
+        forecasts hold for new groups.
         """
         self._check_link()
         is_prefit = self._check_estimator()
@@ -125,7 +129,10 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
             or (self.table == "auto" and not is_prefit and not reads_tables(self.estimator))
         )
         options = {} if is_coded or self.missing == "error" else {"missing": "ignore"}
-        data = self._dataset(X, y, sample_weight, groups=groups, **options)
+        observed = settled(
+            self._dataset(X, y, sample_weight, groups=groups, read_target=read_response, **options)
+        )
+        data = observed if is_prefit else uncensored(observed)
         given = GivenRegressors.unfitted(self.estimator, X, data.schema, is_coded)
         rng = as_generator(self.random_state, "random_state")
         workers = Workers(thread_count(self.n_jobs), self.verbose)
@@ -136,7 +143,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
             fit = learner.on_own_folds(data, int(self.cv))
         else:
             fit = learner.on_splits(data, splits_of(self.cv, data, X, np.asarray(y), groups))
-        link = self._link(fit.data, fit.held_out, fit.folds)
+        link = self._link(*rows_for_link(observed, data, X, fit, thread_count(self.n_jobs)))
         return self._adopt(IndexModel(data.schema, fit.index, link))
 
     def predict_index(self, X: Table) -> Floats:

@@ -156,4 +156,7 @@ def _weight_argument(estimator: Any) -> str:
             return _weight_argument(getattr(estimator, wrapped))
     if hands_on:
         return "sample_weight"
-    raise TypeError(f"sample_weight was given, but {type(estimator).__name__} takes no weights.")
+    raise TypeError(
+        f"sample_weight or censoring gives the rows weights, but {type(estimator).__name__} takes "
+        "no weights."
+    )
