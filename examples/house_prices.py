@@ -12,18 +12,21 @@ import pandas as pd
 from condist import DistributionalIndexRegressor, MonotoneIndexRegressor, criterion
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from quantile_index import LEVELS, QuantileIndex, check_loss
 from sklearn.isotonic import IsotonicRegression
+from sklearn.model_selection import RepeatedKFold
 
 Floats = NDArray[np.float64]
-Model = DistributionalIndexRegressor | MonotoneIndexRegressor
+Model = DistributionalIndexRegressor | MonotoneIndexRegressor | QuantileIndex
 
 COVARIATES = ["number_stores", "house_age", "transaction_date", "distance_mrt"]
 RESPONSE = "price"
-LEVELS = [0.1, 0.5, 0.9]
+DRAWN_LEVELS = [0.1, 0.5, 0.9]
 TITLES = {
     "empirical": "Distributional, empirical Q",
     "uniform": "Distributional, uniform Q",
     "mean": "Monotone, for the mean",
+    "quantile": "Non-crossing quantile curves",
 }
 # From the authors' replication files: Table 2 has only one or two digits of the last entry.
 PUBLISHED = {
@@ -54,7 +57,32 @@ def fit_models(X: Floats, y: Floats) -> dict[str, Model]:
         "empirical": DistributionalIndexRegressor("empirical", effort=20, **PAPER).fit(X, y),
         "uniform": DistributionalIndexRegressor("lebesgue", effort=20, **PAPER).fit(X, y),
         "mean": MonotoneIndexRegressor(effort=20).fit(X, y),
+        "quantile": QuantileIndex.fit(X, y),
     }
+
+
+def quantiles_of(model: DistributionalIndexRegressor | QuantileIndex, X: Floats) -> Floats:
+    if isinstance(model, QuantileIndex):
+        return model.quantiles(X)
+    return model.predict_distribution(X).quantiles(LEVELS)
+
+
+def held_out_table(X: Floats, y: Floats) -> pd.DataFrame:
+    """The comparator's own loss, summed over the levels 0.1 to 0.9, in five-fold validation."""
+    fitters = {
+        "non-crossing quantile curves": QuantileIndex.fit,
+        "the paper's estimator": DistributionalIndexRegressor(**PAPER).fit,
+        "our default": DistributionalIndexRegressor().fit,
+    }
+    splitter = RepeatedKFold(n_splits=min(5, len(y)), n_repeats=2, random_state=0)
+    losses = [
+        [
+            check_loss(y[test], quantiles_of(fit(X[train], y[train]), X[test]))
+            for fit in fitters.values()
+        ]
+        for train, test in splitter.split(X)
+    ]
+    return pd.DataFrame({"check loss": np.mean(losses, axis=0)}, list(fitters))
 
 
 def directions_of(models: dict[str, Model]) -> dict[str, Floats]:
@@ -62,8 +90,7 @@ def directions_of(models: dict[str, Model]) -> dict[str, Floats]:
     directions = {}
     for name, published in PUBLISHED.items():
         directions[f"{name}, paper"] = np.divide(published, np.linalg.norm(published))
-        if name in models:
-            directions[f"{name}, ours"] = models[name].coef_
+        directions[f"{name}, ours"] = models[name].coef_
     return directions
 
 
@@ -84,7 +111,7 @@ def correlation_table(X: Floats, directions: dict[str, Floats]) -> pd.DataFrame:
 
 def draw_fits(X: Floats, y: Floats, models: dict[str, Model]) -> Figure:
     """Figure 1: the prices against each index, under the fitted quantiles or the fitted mean."""
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    figure = Figure(figsize=(12, 3.6), layout="constrained")
     panels = figure.subplots(1, len(models), sharey=True)
     centre = X.mean(axis=0)
     for panel, (name, model) in zip(panels, models.items(), strict=True):
@@ -95,8 +122,8 @@ def draw_fits(X: Floats, y: Floats, models: dict[str, Model]) -> Figure:
         if isinstance(model, MonotoneIndexRegressor):
             panel.plot(grid, model.predict(houses), color="black", label="mean")
         else:
-            quantiles = model.predict_distribution(houses).quantiles(LEVELS)
-            panel.plot(grid, quantiles, label=[f"{level} quantile" for level in LEVELS])
+            quantiles = quantiles_of(model, houses)[:, np.isin(LEVELS, DRAWN_LEVELS)]
+            panel.plot(grid, quantiles, label=[f"{level} quantile" for level in DRAWN_LEVELS])
         panel.set(title=TITLES[name], xlabel="Index, centred")
         panel.legend(frameon=False, loc="upper left", reverse=True)
     panels[0].set_ylabel("Price per unit area")
@@ -122,6 +149,8 @@ def main(argv: list[str] | None = None) -> None:
     print(criterion_table(X, y, directions).to_string(float_format="%.6f"))
     print("\nSpearman correlations between the indexes:\n")
     print(correlation_table(X, directions).to_string(float_format="%.3f"))
+    print("\nThe quantiles' loss on held-out sales (lower is better):\n")
+    print(held_out_table(X, y).to_string(float_format="%.2f"))
     try:
         draw_fits(X, y, models).savefig(arguments.figure, dpi=100)
     except (OSError, ValueError) as error:

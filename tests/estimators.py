@@ -13,6 +13,11 @@ def _positive(eta, rng):
     return np.ceil(64 * rng.gamma(4, np.exp(eta) / 4)) / 64
 
 
+def _censored(eta, rng):
+    times, ends = _positive(eta, rng), _positive(1 + 0 * eta, rng)
+    return condist.survival_target(np.minimum(times, ends), times <= ends)
+
+
 @dataclass(frozen=True)
 class Case:
     estimator: object
@@ -74,6 +79,14 @@ CASES = {
     "hazard": Case(condist.SplineHazard()),
     "cox": Case(condist.SplineCox(), method="predict_hazard_ratio"),
 }
+#: With the fits that differ from those of `CASES` in what they save.
+SAVED_CASES = CASES | {
+    "partial_order": Case(condist.IsotonicDistributionalRegressor()),
+    "exchangeable": Case(condist.IsotonicDistributionalRegressor(order="increasing_convex")),
+    "censored_isotonic": Case(condist.IsotonicDistributionalRegressor(), _censored, columns=1),
+    "censored_linear": Case(condist.DistributionalIndexRegressor(effort=0.1), _censored),
+    "censored_learned": Case(condist.LearnedIndexRegressor(), _censored),
+}
 
 
 def answers(model, X):
@@ -98,6 +111,7 @@ def each(condition=lambda case: True):
 
 
 every_case = each()
+every_saved_case = pytest.mark.parametrize("case", SAVED_CASES.values(), ids=SAVED_CASES)
 every_supervised = each(lambda case: case.respond)
 every_weighted = each(lambda case: not case.is_series)
 every_forecaster = each(lambda case: hasattr(case.estimator, "predict_distribution"))

@@ -1,13 +1,17 @@
-import runpy
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib.image
 import numpy as np
 import pytest
+from scipy.stats import norm
+from sklearn.metrics import mean_pinball_loss
 
-SCRIPT = Path(__file__).resolve().parents[2] / "examples" / "house_prices.py"
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 HEADER = "number_stores,house_age,transaction_date,distance_mrt,price\n"
-main = runpy.run_path(str(SCRIPT))["main"]
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(EXAMPLES)
+    main, comparator = import_module("house_prices").main, import_module("quantile_index")
 
 
 def rows_of(table):
@@ -17,7 +21,7 @@ def rows_of(table):
 
 def test_our_directions_beat_the_published_ones(shared, tmp_path, capsys):
     main([str(shared / "data" / "house.csv"), "--figure", str(tmp_path / "figure.png")])
-    _, criteria, _, correlations = capsys.readouterr().out.split("\n\n")
+    _, criteria, _, correlations, _, losses = capsys.readouterr().out.split("\n\n")
     criteria, correlations = rows_of(criteria), rows_of(correlations)
 
     published = {"empirical": 0.0753364920, "uniform": 3.6779176314, "mean": 62.4262099975}
@@ -28,9 +32,27 @@ def test_our_directions_beat_the_published_ones(shared, tmp_path, capsys):
 
     is_published = [name.endswith("paper") for name in correlations]
     matrix = np.array(list(correlations.values()))
-    assert matrix.shape == (7, 7)
+    assert matrix.shape == (8, 8)
     assert matrix[is_published][:, is_published].min() > 0.98
+    assert matrix[-1, -2] > 0.99
+    losses = [float(line.split()[-1]) for line in losses.splitlines()[1:]]
+    assert len(losses) == 3
+    assert max(losses) < 1.1 * min(losses)
     assert matplotlib.image.imread(tmp_path / "figure.png").std() > 0
+
+
+def test_the_comparator_finds_a_direction_and_curves_that_need_not_rise():
+    rng = np.random.default_rng(0)
+    X, alpha = rng.uniform(-1, 1, (1500, 3)), np.array([2, -2, 1]) / 3
+    centre, spread = np.sin(2 * X @ alpha), 0.2 + 0.1 * X @ alpha
+    y = rng.normal(centre, spread)
+    model = comparator.QuantileIndex.fit(X, y)
+    quantiles, levels = model.quantiles(X), comparator.LEVELS
+    assert np.linalg.norm(model.coef_ - alpha) < 0.03
+    assert np.abs(quantiles - norm(centre, spread).ppf(levels[:, None]).T).mean() < 0.04
+    assert np.diff(model.quantiles(3 * X)).min() >= 0
+    losses = [mean_pinball_loss(y, q, alpha=p) for q, p in zip(quantiles.T, levels, strict=True)]
+    assert comparator.check_loss(y, quantiles) == pytest.approx(sum(losses))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from condist import Atoms, IsotonicDistributionalRegressor, metrics, survival_target
+from condist import (
+    Atoms,
+    IsotonicDistributionalRegressor,
+    confidence_bands,
+    metrics,
+    plots,
+    survival_target,
+)
 from condist.distributions.partial import MAX_POINTS
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import step_crps
@@ -160,3 +167,10 @@ def test_bad_data_are_named():
     X = np.random.default_rng(0).random((MAX_POINTS + 1, 2))
     with pytest.raises(ValueError, match="50,001 distinct rows, but the limit"):
         model.fit(X, X[:, 0])
+
+
+@pytest.mark.parametrize("function", [confidence_bands, plots.plot_bands])
+def test_what_needs_one_index_says_so(function):
+    X, y, _ = draw(30)
+    with pytest.raises(ValueError, match="model has a partial order"):
+        function(IsotonicDistributionalRegressor().fit(X, y), X, y)

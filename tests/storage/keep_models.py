@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from condist.storage.records import FORMAT
 from condist.terms import factor, fourier, spline
-from estimators import CASES, answers
+from estimators import SAVED_CASES, answers
 
 folder = Path(__file__).with_name(f"format_{FORMAT}")
 folder.mkdir(exist_ok=True)
-for name, case in CASES.items():
+for name, case in SAVED_CASES.items():
     X, y = case.draw(40)
-    if case.columns > 1:
+    if case.columns > 1 and not hasattr(case.estimator, "order"):
         X = np.rec.fromarrays([*X.T, np.resize(["east", "west"], 40)], names="age,day,town")
     terms = spline("age", knots=1) * factor("town") + fourier("day", period=1, harmonics=1)
     options = {"terms": terms} if name == "poisson" else {}

@@ -11,7 +11,7 @@ import condist
 import joblib
 import pytest
 from condist.storage import records
-from estimators import CASES, answers, every_case
+from estimators import SAVED_CASES, answers, every_saved_case
 from numpy.testing import assert_allclose, assert_equal
 
 KEPT = sorted(Path(__file__).parent.glob("format_*/*.pickle"))
@@ -30,13 +30,13 @@ def test_a_kept_model_predicts_what_it_did(path):
 
 def test_every_estimator_has_a_kept_model_in_the_current_format():
     assert {path.stem for path in KEPT if path.parent.name == f"format_{records.FORMAT}"} >= {
-        *CASES
+        *SAVED_CASES
     }
     estimators = {name for name in condist.__all__ if hasattr(getattr(condist, name), "fit")}
-    assert {type(case.estimator).__name__ for case in CASES.values()} == estimators
+    assert {type(case.estimator).__name__ for case in SAVED_CASES.values()} == estimators
 
 
-@every_case
+@every_saved_case
 def test_copies_predict_the_same(case, tmp_path):
     X, y = case.draw()
     model = case.fit(X, y)
@@ -48,7 +48,7 @@ def test_copies_predict_the_same(case, tmp_path):
 
 
 def test_a_new_process_needs_no_import_to_open_them():
-    samples = [(case, *case.draw()) for case in CASES.values()]
+    samples = [(case, *case.draw()) for case in SAVED_CASES.values()]
     calls = [(getattr(case.fit(X, y), case.method), X) for case, X, y in samples]
     script = """
 import pickle, sys
@@ -58,7 +58,7 @@ pickle.dump([predict(X) for predict, X in pickle.load(sys.stdin.buffer)], sys.st
     assert_equal(pickle.loads(reply), [predict(X) for predict, X in calls])
 
 
-@every_case
+@every_saved_case
 def test_a_pickle_names_only_numpy_and_our_one_entry_point(case):
     names = set()
 
@@ -77,6 +77,6 @@ def test_a_pickle_names_only_numpy_and_our_one_entry_point(case):
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(records, "FORMAT", 999)
-        saved = pickle.dumps(CASES["isotonic"].fit([1, 2], [1, 2]))
+        saved = pickle.dumps(SAVED_CASES["isotonic"].fit([1, 2], [1, 2]))
     with pytest.raises(ValueError, match=r"saved in format 999.*Upgrade condist"):
         pickle.loads(saved)

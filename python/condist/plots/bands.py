@@ -42,7 +42,8 @@ def plot_bands(
     estimator, table = reach(model, table, "predict_index", "index")
     # A model of one covariate is drawn over that covariate, even if the response falls with it.
     sign = 1 if getattr(estimator, "increasing", True) else -1
-    index = sign * estimator.predict_index(table)
+    if (index := sign * estimator.predict_index(table)).ndim > 1:
+        raise ValueError("model has a partial order, and so no single index to draw bands over.")
     (left, right), (bottom, top) = _view(index), _view(observed)
 
     order = np.argsort(index)

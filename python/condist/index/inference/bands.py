@@ -25,6 +25,7 @@ from condist.data import (
 from condist.index.estimators.distributional import DistributionalIndexRegressor
 from condist.index.estimators.isotonic import IsotonicDistributionalRegressor
 from condist.index.inference.uncertainty import coefficient_intervals
+from condist.index.orders import OrderIndex
 from condist.index.search.rows import contiguous
 
 _MIN_ROWS = 20
@@ -91,6 +92,8 @@ def confidence_bands(
             "model must be a DistributionalIndexRegressor or an IsotonicDistributionalRegressor, "
             f"not a {type(model).__name__}."
         )
+    if isinstance(model._model.index, OrderIndex):
+        raise ValueError("model has a partial order, whose rate of convergence these bands lack.")
     check_share(confidence, "confidence")
     if not isinstance(n_resamples, Integral) or n_resamples < 2:
         raise ValueError(f"n_resamples must be an integer, at least 2, not {n_resamples!r}.")
