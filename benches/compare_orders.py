@@ -15,6 +15,7 @@ from condist import (
     metrics,
     survival_target,
 )
+from condist.distributions.survival_fit import MOST_EXACT
 from condist.terms import linear
 from isodistrreg import IDR
 from sklearn.model_selection import KFold
@@ -74,8 +75,8 @@ def censoring():
         tables = model.predict_distribution(new).cdf_grid(grid), peers[0].cdf_grid(new, grid)
         error = np.divide(*(np.mean((table - truth) ** 2) for table in tables))
         gap = np.abs(np.subtract(*tables)).max()
-        result = f"{theirs / ours:.1f}x peer; {error:.2f} of its squared error; F within {gap:.0e}"
-        show(f"censored, n = {n:,}", ours, result)
+        match = f"F within {gap:.0e}" if n <= MOST_EXACT else f"{error:.2f} of its squared error"
+        show(f"censored, n = {n:,}", ours, f"{theirs / ours:.1f}x peer; {match}")
 
     X = rng.random((1_000_000, 10))
     times = rng.exponential(1 + 3 * X[:, :3].mean(axis=1))

@@ -62,22 +62,22 @@ class QuantileIndex:
 
     @classmethod
     def fit(cls, X: Floats, y: Floats) -> "QuantileIndex":
-        """Start from least squares, choose the bandwidth there, and minimise by Nelder-Mead."""
+        """From least squares, alternate between validating the bandwidth and Nelder-Mead."""
         scales = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
         standard = (X - X.mean(axis=0)) / scales
         alpha = np.linalg.lstsq(standard, y - y.mean())[0]
         alpha = alpha / np.linalg.norm(alpha) if alpha.any() else np.eye(len(alpha))[0]
-        bandwidth = min(BANDWIDTHS, key=lambda h: _held_out_loss(standard @ alpha, y, h))
 
-        def loss(direction: Floats) -> float:
+        def loss(direction: Floats, bandwidth: float) -> float:
             index = standard @ direction
             return check_loss(y, Curves.fit(index, y, bandwidth)(index))
 
         # The loss has many kinks, so the search restarts with a smaller simplex.
-        for size in 0.3, 0.1:
+        for size in 0.3, 0.2, 0.1:
+            bandwidth = min(BANDWIDTHS, key=lambda h: _held_out_loss(standard @ alpha, y, h))
             simplex = np.vstack([alpha, alpha + size * np.eye(len(alpha))])
             options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": np.inf}
-            alpha = minimize(loss, alpha, method="Nelder-Mead", options=options).x
+            alpha = minimize(loss, alpha, (bandwidth,), method="Nelder-Mead", options=options).x
             alpha /= np.linalg.norm(alpha)
         coef = alpha / scales / np.linalg.norm(alpha / scales)
         return cls(coef, Curves.fit(X @ coef, y, bandwidth))
