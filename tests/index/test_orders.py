@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import step_crps
 from scipy import stats
 from scipy.optimize import lsq_linear
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 RELATIONS = {
     "componentwise": lambda a, b: (a <= b).all(),
@@ -174,3 +175,15 @@ def test_what_needs_one_index_says_so(function):
     X, y, _ = draw(30)
     with pytest.raises(ValueError, match="model has a partial order"):
         function(IsotonicDistributionalRegressor().fit(X, y), X, y)
+
+
+class TablesOnly(IsotonicDistributionalRegressor):
+    _takes_vector = False
+
+    def __sklearn_tags__(self):
+        return super(IsotonicDistributionalRegressor, self).__sklearn_tags__()
+
+
+@parametrize_with_checks([TablesOnly(weight_type="frequency")])
+def test_scikit_learns_checks_on_tables(estimator, check):
+    check(estimator)

@@ -36,7 +36,7 @@ class PartialOrderLink(Record, kind="partial_order_link"):
     @classmethod
     def of(cls, points: Floats, y: Floats, weights: Floats, n_jobs: int | None) -> Self:
         threads, points = thread_count(n_jobs), np.ascontiguousarray(points + 0.0)
-        heights = sum((ranked(column)[1] for column in points.T), np.zeros(len(y)))
+        heights = np.array([ranked(column)[1] for column in points.T]).sum(axis=0).astype(float)
         order, is_new, _ = _core.canonical_order(points, heights, threads)
         if (count := int(is_new.sum())) > MAX_POINTS:
             raise ValueError(

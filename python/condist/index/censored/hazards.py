@@ -60,10 +60,10 @@ class AdditiveHazards:
         residuals = sets.events - sets.expected(np.zeros(len(order)))[0]
 
         def spread(values: Floats) -> float:
-            return np.sqrt(np.cov(values, aweights=weights, ddof=0))
+            return float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
 
         def relevance(term: Term) -> float:
-            return abs(residuals @ (values := term(matrix))) / (spread(values) or np.inf)
+            return abs(float(residuals @ (values := term(matrix)))) / (spread(values) or np.inf)
 
         candidates = [
             t for j, c in enumerate(is_coded) for t in _terms(j, matrix[:, j], c, weights)
@@ -112,7 +112,7 @@ class _RiskSets:
 
     def value(self, eta: Floats) -> float:
         _, risks, totals = self.expected(eta)
-        return self.events @ np.log(risks / totals)
+        return float(self.events @ np.log(risks / totals))
 
 
 def _maximise(design: Floats, kinds: Integers, sets: _RiskSets) -> tuple[Floats, float]:

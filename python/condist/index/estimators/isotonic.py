@@ -127,6 +127,7 @@ class IsotonicDistributionalRegressor(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        # scikit-learn's checks cannot handle an estimator that declares both vectors and tables.
         tags.input_tags.one_d_array = True
         tags.input_tags.two_d_array = False
         return tags
