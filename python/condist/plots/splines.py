@@ -171,7 +171,9 @@ def _draw_rows(
     values = matrix[:, margin.column]
     x = margin.coordinates(values) if margin.levels is not None else shown(model, margin, values)
     if margin.levels is None:
-        ax.scatter(x, np.full(len(x), 0.02), 30, "0.3", "|", transform=ax.get_xaxis_transform())
+        ax.scatter(
+            x, np.full(len(x), 0.02), 30, "0.3", marker="|", transform=ax.get_xaxis_transform()
+        )
     if y is None:
         return
     if isinstance(model, SplineRegressor):

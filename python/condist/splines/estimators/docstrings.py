@@ -30,7 +30,7 @@ _FITTED_DOC = """terms_ : Terms
     edf_ : float
         The effective degrees of freedom. With ``penalty=0`` it is the rank of the space.
     aic_ : float
-        Akaike's criterion. Under a design effect, the log-likelihood is first divided by it.
+        Akaike's criterion. A design effect multiplies the price of each degree of freedom.
     random_variances_ : dict
         The variance of each random intercept and slope, by the name of its term."""
 

@@ -13,10 +13,12 @@ from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.data.clusters import clusters
 from condist.splines.likelihoods.fit import Cancelled, Context, Fit, estimated_terms
+from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.evidence import Sandwich, maximise_robustly
 from condist.splines.solver.monotone import constrained, monotone_steps
 from condist.splines.solver.newton import Objective, maximise
 from condist.splines.solver.penalty import Penalty
+from condist.splines.solver.pilot import piloted
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.tensor import Clusters, Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
@@ -108,7 +110,7 @@ class Likelihood(ABC, Generic[Context]):
         """The rows among which repeats are sought."""
         return self.data
 
-    @property
+    @cached_property
     def is_nominal(self) -> bool:
         """Whether the likelihood counts each observation once, as an independent one."""
         return self.clusters is None and (self.data.is_frequency or self.data.weights is None)
@@ -186,16 +188,25 @@ class Likelihood(ABC, Generic[Context]):
             full[entries if values.ndim == 2 else free] = values
             return full
 
-        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-            self.runner.on_pass()
-            at = objective.evaluate(embed(coefficients), full)
-            if is_whole:
-                return at
-            information = at.information[entries] if full else at.information
-            return Derivatives(at.value, at.gradient[free], information)
+        def on_free(evaluate: Evaluate) -> Evaluate:
+            def reduced(coefficients: Floats, full: bool) -> Derivatives:
+                self.runner.on_pass()
+                at = evaluate(embed(coefficients), full)
+                if is_whole:
+                    return at
+                information = at.information[entries] if full else at.information
+                return Derivatives(at.value, at.gradient[free], information)
 
-        reduced = replace(objective, evaluate=evaluate, start=objective.start[free])
-        shrinkage = Penalty.of(space, terms, self.size)
+            return reduced
+
+        reduced = replace(
+            objective, evaluate=on_free(objective.evaluate), start=objective.start[free]
+        )
+        shrinkage, some = Penalty.of(space, terms, self.size), objective.restricted
+        if some is not None and sandwich is None and objective.guess is None:
+            reduced = piloted(
+                reduced, lambda rows: on_free(some(rows)), len(self.data), shrinkage, penalty
+            )
         if sandwich is None:
             found = maximise(reduced, shrinkage, penalty)
         else:

@@ -1,14 +1,16 @@
 """Polychotomous regression: P(y = k) is proportional to exp(eta_k)."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import softmax
 
-from condist._typing import Floats
+from condist import _core
+from condist._typing import Floats, Integers
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit
+from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Clusters, Derivatives, Space, multiply
 from condist.splines.space.variables import Variable, covariates
@@ -44,22 +46,32 @@ class Multinomial(Likelihood[None]):
     def fit(self, space: Space, penalty: Strength) -> Fit[None]:
         data, design, labels = self.data, self._design(space), self.data.target.astype(np.uintp)
 
-        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-            local = space.to_local(coefficients)
-            is_dense = full and len(self.names) > _MOST_SPARSE
-            at = space.from_local(
-                design.softmax(local, labels, data.weights, full and not is_dense)
-            )
-            return at._replace(information=self._information(space, local)) if is_dense else at
+        def restricted(rows: Integers) -> Evaluate:
+            some = replace(self, data=data.take(rows))
+            return partial(some._evaluate, space, some._design(space))
 
         def scores(coefficients: Floats, clusters: Clusters) -> Floats:
             sums = design.softmax(space.to_local(coefficients), labels, data.weights, clusters)
             return space.from_cluster_sums(sums[1], clusters[1])
 
         gram = space.across_axis(design.sums(data.row_weights, data.row_weights)[2])
-        objective = Objective(evaluate, np.zeros(space.dimension), data.size)
+        objective = Objective(
+            partial(self._evaluate, space, design),
+            np.zeros(space.dimension),
+            data.size,
+            restricted=restricted,
+        )
         fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
         return replace(fit, log_likelihood=data.weight_unit * fit.log_likelihood)
+
+    def _evaluate(
+        self, space: Space, design: _core.SplineDesign, coefficients: Floats, full: bool
+    ) -> Derivatives:
+        local, labels = space.to_local(coefficients), self.data.target.astype(np.uintp)
+        is_dense = full and len(self.names) > _MOST_SPARSE
+        sums = design.softmax(local, labels, self.data.weights, full and not is_dense)
+        at = space.from_local(sums)
+        return at._replace(information=self._information(space, local)) if is_dense else at
 
     def _information(self, space: Space, local: Floats) -> Floats:
         """By matrix products, which beat sums over all pairs of very many classes."""

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from condist._typing import Floats
+from condist import _core
+from condist._typing import Floats, Integers
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit
-from condist.splines.likelihoods.rounding import TIES_NOTE, Reading, stand_ins
+from condist.splines.likelihoods.rounding import NODES, TIES_NOTE, Reading, stand_ins
 from condist.splines.likelihoods.support import Extent, log_decay, log_histogram, span_of
+from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
 from condist.splines.space.knots import OrderStatistics
 from condist.splines.space.tensor import Clusters, Derivatives, Space
@@ -62,10 +64,20 @@ class ConditionalDensity(Likelihood[Extent]):
             surplus += share * (space.from_local_sums(moved.sums(weights, None)[1]) - observed)
         design = self._design(space)
 
-        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-            local = space.to_local(coefficients)
-            sums = design.integral(local, space.axis.pieces, limits, data.weights, True, full)
-            return space.from_local(sums).plus_linear(observed + surplus, coefficients)
+        def bound(design: _core.SplineDesign, weights: Floats | None, seen: Floats) -> Evaluate:
+            def evaluate(coefficients: Floats, full: bool) -> Derivatives:
+                local = space.to_local(coefficients)
+                sums = design.integral(local, space.axis.pieces, limits, weights, True, full)
+                return space.from_local(sums).plus_linear(seen, coefficients)
+
+            return evaluate
+
+        def restricted(rows: Integers) -> Evaluate:
+            some, values = replace(self, data=data.take(rows)), self.values[rows]
+            if reading.radii is not None:
+                values = reading.centres[rows] + reading.radii[rows] * np.resize(NODES, len(rows))
+            sums = some._joint_design(space, values).sums(weights[rows], None)[1]
+            return bound(some._design(space), some.data.weights, space.from_local_sums(sums))
 
         def scores(coefficients: Floats, clusters: Clusters) -> Floats:
             local = space.to_local(coefficients)
@@ -75,7 +87,8 @@ class ConditionalDensity(Likelihood[Extent]):
 
         start = np.zeros(space.dimension)
         start[space.slices[len(space.margins) - 1,]] = log_histogram(space.axis, response)
-        objective = Objective(evaluate, start, data.size)
+        evaluate = bound(design, data.weights, observed + surplus)
+        objective = Objective(evaluate, start, data.size, restricted=restricted)
         fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
         # The log-likelihood is that of the responses as given.
         value = fit.log_likelihood - float(surplus @ fit.function.coefficients)

@@ -12,7 +12,7 @@ from condist._typing import Floats
 from condist.data import Dataset
 from condist.distributions import Distributions, counts, tweedie
 from condist.splines.likelihoods.families import Poisson
-from condist.splines.likelihoods.family import Family, Standardised
+from condist.splines.likelihoods.family import Family, Standardised, tallied
 
 #: The logs of the sizes that are searched. The largest is the Poisson for all purposes.
 _LOG_SIZES = -12.0, 16.0
@@ -49,13 +49,13 @@ class NegativeBinomial(Family, kind="negative_binomial"):
         return 2 * (rel_entr(y, mean) - rel_entr(y + self.size, mean + self.size))
 
     def standardise(self, data: Dataset) -> Standardised:
-        y, weights = _tallied(data)
+        y, weights = tallied(data)
         saturated = weights @ (xlogy(y, y / (y + self.size)) - self.size * np.log1p(y / self.size))
         return Poisson().centred(data)._replace(saturated=float(saturated))
 
     def refitted(self, y: Floats, mean: Floats, data: Dataset, edf: float) -> Self:
         """By the adjusted profile likelihood of Cox and Reid (1987)."""
-        distinct, weights = _tallied(data)
+        distinct, weights = tallied(data)
 
         def score(log_size: float) -> float:
             size = np.exp(log_size)
@@ -73,7 +73,7 @@ class NegativeBinomial(Family, kind="negative_binomial"):
         return replace(self, size=float(np.exp(brentq(score, near, far, xtol=1e-8))))
 
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
-        y, weights = _tallied(data)
+        y, weights = tallied(data)
         constant = weights @ (gammaln(y + self.size) - gammaln(self.size) - gammaln(y + 1))
         return value + problem.saturated + float(constant)
 
@@ -139,12 +139,3 @@ class Tweedie(Family, kind="tweedie"):
 
     def distributions(self, mean: Floats, dispersion: float) -> Distributions:
         return tweedie.TweedieDistributions(mean, dispersion, self.power)
-
-
-def _tallied(data: Dataset) -> tuple[Floats, Floats]:
-    """The responses and their weights, with equal counts merged if that is quick."""
-    y = data.target
-    if y.max() < len(y) and ((whole := y.astype(np.intp)) == y).all():
-        weights = np.asarray(np.bincount(whole, data.weights), np.float64)
-        return np.arange(float(len(weights))), weights
-    return y, data.row_weights

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
-from scipy.special import digamma, entr, expit, gammaln, kl_div, logit, rel_entr
+from scipy.special import digamma, entr, expit, gammaln, kl_div, logit, rel_entr, xlogy
 
 from condist._typing import Floats
 from condist.data import Dataset
@@ -16,6 +16,7 @@ from condist.splines.likelihoods.family import (
     Family,
     Standardised,
     log_mean_exposure,
+    tallied,
 )
 
 #: No row counts as if its variance were more than about this many squared means.
@@ -75,8 +76,8 @@ class Poisson(Family, kind="poisson"):
         return Standardised(data.target, offsets, -centre, start=start)
 
     def standardise(self, data: Dataset) -> Standardised:
-        y = data.target
-        return self.centred(data)._replace(saturated=data.total(y * np.log(y + (y == 0)) - y))
+        y, weights = tallied(data)
+        return self.centred(data)._replace(saturated=float(weights @ (xlogy(y, y) - y)))
 
     def skew(self, y: Floats, mean: Floats) -> Floats:
         return y / mean - 1
@@ -85,7 +86,8 @@ class Poisson(Family, kind="poisson"):
         return 2 * kl_div(y, mean)
 
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
-        return value + problem.saturated - data.total(gammaln(data.target + 1))
+        y, weights = tallied(data)
+        return value + problem.saturated - float(weights @ gammaln(y + 1))
 
     def distributions(self, mean: Floats, dispersion: float) -> Distributions:
         if dispersion > 1:

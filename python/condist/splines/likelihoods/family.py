@@ -136,3 +136,12 @@ class Family(Record, ABC):
 
 def log_mean_exposure(data: Dataset) -> float:
     return 0.0 if data.offset is None else logsumexp(data.offset, b=data.row_weights / data.size)
+
+
+def tallied(data: Dataset) -> tuple[Floats, Floats]:
+    """The responses and their weights, with equal counts merged if that is quick."""
+    y = data.target
+    if y.max() < len(y) and ((whole := y.astype(np.intp)) == y).all():
+        weights = np.asarray(np.bincount(whole, data.weights), np.float64)
+        return np.arange(float(len(weights))), weights
+    return y, data.row_weights

@@ -54,8 +54,8 @@ class Fit(Record, Generic[Context], kind="spline_fit"):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, with the log-likelihood over its scale."""
-        return float(2 * (self.edf + self.extra_parameters - self.log_likelihood / self.scale))
+        """Akaike's criterion, in which a design effect raises the price of each parameter."""
+        return float(2 * (self.scale * (self.edf + self.extra_parameters) - self.log_likelihood))
 
     @property
     def edf(self) -> float:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from condist import _core
 from condist._threads import thread_count
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.data.survival import SurvivalTimes
 from condist.distributions.log_spline import SplineHazardDistributions
@@ -16,6 +17,7 @@ from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.rounding import spread_events
 from condist.splines.likelihoods.support import Span
 from condist.splines.likelihoods.survival import SurvivalLikelihood
+from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Clusters, Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
@@ -89,10 +91,23 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         _, observed, gram = space.from_joint(joint.sums(weights * rows.event, weights))
         design, limits = space.design(columns, len(data), threads), (rows.start, rows.stop)
 
-        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-            local = space.to_local(coefficients)
-            sums = design.integral(local, space.axis.pieces, limits, data.weights, False, full)
-            return space.from_local(sums).plus_linear(observed, coefficients)
+        def bound(design: _core.SplineDesign, part: Any, seen: Floats) -> Evaluate:
+            own = None if data.weights is None else data.weights[part]
+            ends = rows.start[part], rows.stop[part]
+
+            def evaluate(coefficients: Floats, full: bool) -> Derivatives:
+                local = space.to_local(coefficients)
+                sums = design.integral(local, space.axis.pieces, ends, own, False, full)
+                return space.from_local(sums).plus_linear(seen, coefficients)
+
+            return evaluate
+
+        def restricted(sample: Integers) -> Evaluate:
+            part = np.flatnonzero(np.isin(np.arange(len(self.data))[taken], sample))
+            some = [values[part] for values in (*columns, rows.stop)]
+            joint = space.joint_design(some, len(part), threads)
+            seen = space.from_local_sums(joint.sums((weights * rows.event)[part], None)[1])
+            return bound(space.design(some, len(part), threads), part, seen)
 
         def scores(coefficients: Floats, clusters: Clusters) -> Floats:
             local, clusters = space.to_local(coefficients), (clusters[0][taken], clusters[1])
@@ -108,7 +123,8 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         start[space.positions([(), (len(space.margins) - 1,)])] = space.axis.project(
             np.log((np.diff(below) + 0.5) / np.maximum(exposure, np.diff(breaks) * weights.min()))
         )
-        objective = Objective(evaluate, start, data.size)
+        evaluate = bound(design, slice(None), observed)
+        objective = Objective(evaluate, start, data.size, restricted=restricted)
         fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
         edges = np.append(breaks, time.span or ())
         crude = self.size / data.total(rows.stop - rows.start)

@@ -18,7 +18,7 @@ from condist import _core
 from condist._typing import Floats, Integers
 from condist.splines.likelihoods.base import Strength
 from condist.splines.likelihoods.fit import Fit
-from condist.splines.likelihoods.regression import Noise, Regression
+from condist.splines.likelihoods.regression import Means, Noise, Regression
 from condist.splines.solver.evidence import Sandwich
 from condist.splines.solver.levels import (
     Blocks,
@@ -74,7 +74,7 @@ class MixedRegression(Regression):
             return at._replace(information=at.information - contracted(blocks.cross, carried))
 
         plain = super()._objective(space, design, start)
-        return replace(plain, evaluate=evaluate, expected_information=None)
+        return replace(plain, evaluate=evaluate, expected_information=None, restricted=None)
 
     def _value(self, space: Space, design: _core.SplineDesign, coefficients: Floats) -> float:
         return self._blocks(space, design, coefficients, False)[0].fixed.value
@@ -184,7 +184,7 @@ class MixedRegression(Regression):
     def _scale(self, fit: Fit[Any]) -> float:
         return fit.scale / self.data.weight_unit
 
-    def _updated(self, fit: Fit[Any], mean: Floats, penalty: Strength) -> tuple[Self, float]:
+    def _updated(self, fit: Fit[Any], mean: Means, penalty: Strength) -> tuple[Self, float]:
         other, change = super()._updated(fit, mean, penalty)
         criterion, rows = self._criterion(fit), np.tril_indices(len(self.root))
         if len(self.root) == 1:
@@ -218,7 +218,7 @@ class MixedRegression(Regression):
         size = self.data.size - np.count_nonzero(diagonal < 1e-5) if is_free else None
         return Restricted(fit.context, fit.function.coefficients, diagonal, self._scale(fit), size)
 
-    def _finished(self, fit: Fit[Any], mean: Floats) -> Fit[Noise]:
+    def _finished(self, fit: Fit[Any], mean: Means) -> Fit[Noise]:
         finished, effect, unit = super()._finished(fit, mean), fit.effect, self._problem.scale
         assert effect is not None
         criterion, count = self._criterion(fit), len(self.root)

@@ -1,26 +1,33 @@
 """Generalised regression: y follows a family whose mean is the inverse link of eta + offset."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import cache, cached_property, partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy.special import betaln
 
 from condist import _core
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.families import Binomial
 from condist.splines.likelihoods.family import LEAST_DISPERSION, Family, Standardised
 from condist.splines.likelihoods.fit import Fit
+from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.evidence import Sandwich
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space, multiply
 from condist.storage import Record
 
+#: Gives the fitted means, which most fits never need.
+Means: TypeAlias = Callable[[], Floats]
+
 #: An excess of Pearson's statistic is clear at this many standard errors.
 _CLEAR = 3
+#: The kurtosis of a standardised response beyond that of an exponential one, which is 9.
+_HEAVY = 12
 #: A row that the fit passes through shows nothing of its error, which this keeps finite.
 _MOST_LEVERAGE = 0.9999
 #: A family's parameter is final once its log moves by less than this: well within its standard
@@ -52,11 +59,11 @@ class Regression(Likelihood[Noise]):
     def events(self) -> float:
         return self.family.events(self._by_trial)
 
-    @property
+    @cached_property
     def is_nominal(self) -> bool:
         # Nothing says how precise a proportion without trials is.
         y, is_bare = self.data.target, isinstance(self.family, Binomial) and self.trials is None
-        return super().is_nominal and not (is_bare and (y * (1 - y)).any())
+        return super().is_nominal and not (is_bare and ((y > 0) & (y < 1)).any())
 
     def fit(self, space: Space, penalty: Strength) -> Fit[Noise]:
         data, design, start = self.data, self._design(space), np.zeros(space.dimension)
@@ -87,12 +94,12 @@ class Regression(Likelihood[Noise]):
         objective: Objective,
         gram: Floats,
         penalty: Strength,
-    ) -> tuple[Fit[Any], Floats]:
+    ) -> tuple[Fit[Any], Means]:
         """The fit with the family's parameters held, and its means."""
         working = self if penalty == 0 else self._with(self.family.guarded(self.data))
-        if self.is_nominal and working is self:
+        if self.is_nominal and working is self and (penalty == 0 or not self._has_heavy_tails):
             fit = self._maximise(space, objective, gram, penalty)
-            mean = self._mean(design, fit.function.local)
+            mean = cache(partial(self._mean, design, fit.function.local))
             # Plain maximum likelihood takes the family at its word.
             if penalty == 0 or not self._is_overdispersed(fit, mean):
                 return fit, mean
@@ -104,16 +111,26 @@ class Regression(Likelihood[Noise]):
         if working is not self:
             value = self._value(space, design, fit.function.coefficients)
             fit = replace(fit, log_likelihood=value)
-        return fit, self._mean(design, fit.function.local)
+        return fit, cache(partial(self._mean, design, fit.function.local))
 
-    def _updated(self, fit: Fit[Any], mean: Floats, penalty: Strength) -> tuple[Self, float]:
+    def _updated(self, fit: Fit[Any], mean: Means, penalty: Strength) -> tuple[Self, float]:
         """The likelihood with its own parameters estimated anew, and how far they moved."""
-        family = self.family.refitted(self._problem.y, mean, self.data, fit.edf * (penalty != 0))
-        change = abs(np.log((family.kernel[1] or 1) / (self.family.kernel[1] or 1)))
+        if not self.family.attributes:
+            return self, 0.0
+        family = self.family.refitted(self._problem.y, mean(), self.data, fit.edf * (penalty != 0))
+        change = abs(np.log(family.kernel[1] / self.family.kernel[1]))
         return self._with(family), float(change)
 
     def _value(self, space: Space, design: _core.SplineDesign, coefficients: Floats) -> float:
         return self._evaluate(space, design, coefficients, False).value
+
+    @cached_property
+    def _has_heavy_tails(self) -> bool:
+        """Whether a few responses hold so much of a sum of squares that a fit could chase them."""
+        if not self.family.is_quadratic:
+            return False
+        squares = self._problem.y**2
+        return self.data.mean(squares * squares) > _HEAVY
 
     def _with(self, family: Family) -> Self:
         if family == self.family:
@@ -171,14 +188,33 @@ class Regression(Likelihood[Noise]):
             curvatures *= self.data.row_weights
             return space.from_local(design.sums(curvatures, curvatures)).information
 
+        def restricted(rows: Integers) -> Evaluate:
+            some, problem = (
+                replace(self, data=self._by_trial.take(rows), trials=None),
+                self._problem,
+            )
+            offsets = None if problem.offsets is None else problem.offsets[rows]
+            # The rows keep the units of the whole, but have a perfect fit of their own.
+            own = problem._replace(y=problem.y[rows], offsets=offsets, saturated=0.0)
+            vars(some)["_problem"] = own
+            part = partial(some._evaluate, space, some._design(space))
+            mean = family.mean(np.full(len(rows), start[0]) + (0 if offsets is None else offsets))
+            deviance = some.data.total(family.unit_deviance(own.y, mean))
+            constant = np.append(start[0], 0 * start[1:])
+            vars(some)["_problem"] = own._replace(
+                saturated=part(constant, False).value + deviance / 2
+            )
+            return part
+
         return Objective(
-            evaluate,
+            evaluate if first is None or not family.is_quadratic else _expanded(evaluate, first),
             start,
             self.data.size,
             family.least_dispersion,
             None if family.is_canonical else expected,
             first,
             family.is_quadratic,
+            restricted=None if family.is_quadratic else restricted,
         )
 
     def _mean(self, design: _core.SplineDesign, local: Floats) -> Floats:
@@ -230,24 +266,24 @@ class Regression(Likelihood[Noise]):
     def _pearson(self, mean: Floats) -> float:
         return self._by_trial.total(((self._problem.y - mean) / self.family.deviation(mean)) ** 2)
 
-    def _is_overdispersed(self, fit: Fit[Any], mean: Floats) -> bool:
+    def _is_overdispersed(self, fit: Fit[Any], mean: Means) -> bool:
         """Whether Pearson's statistic clearly exceeds the dispersion that the fit assumed."""
         data, family = self.data, self.family
         if family.is_quadratic or family.least_dispersion is None:
             return False
         assumed = family.least_dispersion or fit.scale / data.weight_unit
         # Farrington's (1996) term, without which a few rare events would decide.
-        pearson = self._pearson(mean) - data.total(family.skew(self._problem.y, mean))
+        pearson = self._pearson(mean()) - data.total(family.skew(self._problem.y, mean()))
         excess = pearson / assumed - (data.size - fit.edf)
         return bool(excess > _CLEAR * np.sqrt(2 * data.size * self._weight_effect))
 
-    def _finished(self, fit: Fit[Any], mean: Floats) -> Fit[Noise]:
+    def _finished(self, fit: Fit[Any], mean: Means) -> Fit[Noise]:
         """The fit in the units of the response, with its dispersion."""
         data, family, problem = self.data, self.family, self._problem
         deviance, is_measured = max(-2 * fit.log_likelihood, 0), fit.clusters is not None
         dispersion, freedom, notes = 1.0, np.inf, fit.notes
         if family.has_dispersion or (is_measured and self._is_overdispersed(fit, mean)):
-            pearson = deviance if family.is_quadratic else self._pearson(mean)
+            pearson = deviance if family.is_quadratic else self._pearson(mean())
             freedom = max(data.size - fit.edf, 1)
             dispersion = family.fitted_dispersion or pearson / freedom
             if is_measured and family.is_quadratic:
@@ -278,3 +314,16 @@ class Regression(Likelihood[Noise]):
             prior_variances=None if priors is None else np.minimum(priors, 1e8) * problem.scale**2,
             extra_parameters=family.has_dispersion + len(family.attributes),
         )
+
+
+def _expanded(evaluate: Evaluate, at_zero: Derivatives) -> Evaluate:
+    """A quadratic without a pass over the rows, unless the fit is so close that digits cancel."""
+
+    def expanded(coefficients: Floats, full: bool) -> Derivatives:
+        gradient = at_zero.gradient - at_zero.information @ coefficients
+        value = float(at_zero.value + (at_zero.gradient + gradient) @ coefficients / 2)
+        if value > 1e-3 * at_zero.value:
+            return evaluate(coefficients, full)
+        return Derivatives(value, gradient, at_zero.information)
+
+    return expanded

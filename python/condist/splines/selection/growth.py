@@ -34,6 +34,8 @@ def grown(
 
     Interactions come before finer knots, which would otherwise mimic them on clustered data.
     """
+    if not (may_interact or any(spec.is_automatic for spec in candidate.terms.specs)):
+        return fit
     pairs = [_interacting] * may_interact
     residuals, spent = likelihood.residuals(fit), set()
     for propose in [_unwarped, *pairs, _finer, _finer, *pairs]:
@@ -67,7 +69,9 @@ def _finer(
     space, data, strained = fit.function.space, likelihood.data, set[int]()
     for term, own in space.slices.items():
         curves = [j for j in term if layout.specs[j].is_automatic]
-        if curves and own.stop > own.start and fit.freedom[own].mean() > _STRAINED ** len(term):
+        # The main effects of a surface have few knots, so the surface speaks for them.
+        is_top = curves and layout.orders[curves[0]] == len(curves) and own.stop > own.start
+        if is_top and fit.freedom[own].mean() > _STRAINED ** len(curves):
             strained.update(curves)
     # A season that the knots miss looks like dependence over time, and must not hide behind it.
     effect = fit.cluster_effect if data.time is None or data.groups is not None else 1

@@ -16,7 +16,7 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.splines.solver.newton import Objective, Solution, maximise
-from condist.splines.solver.penalty import Penalty
+from condist.splines.solver.penalty import FREE, Penalty
 from condist.splines.space.tensor import Derivatives
 
 #: A change of phi below this is less than the noise in its estimate.
@@ -43,8 +43,11 @@ def maximise_robustly(
         used, found = scale, maximise(_divided(objective, scale), penalty, strength)
         bread, edf = found.covariance / used, float(found.freedom.sum())
         meat, least = sandwich.meat(found.coefficients, bread, edf)
+        effect = _design_effect(
+            bread, meat, used * found.information, used * penalty.ridge, penalty
+        )
         # A perfect fit would drive phi to zero.
-        scale = max(np.vdot(bread, meat) / max(edf, 1e-9), least, 1e-12 * sandwich.first_scale)
+        scale = max(effect, least, 1e-12 * sandwich.first_scale)
         if strength is not None or abs(np.log(scale / used)) < _SETTLED:
             break
         objective = replace(
@@ -60,6 +63,19 @@ def maximise_robustly(
         scale=scale,
         cluster_effect=scale / (least or scale),
     )
+
+
+def _design_effect(
+    bread: Floats, meat: Floats, information: Floats, ridge: Floats, penalty: Penalty
+) -> float:
+    """Phi over the directions that are shrunk, if any are.
+
+    The constant's own effect is as large as a cluster, and says nothing of a curve within clusters.
+    """
+    free, part = np.ix_(is_free := penalty.groups == FREE, is_free), bread.copy()
+    part[free] -= np.linalg.pinv(information[free] + np.diag(ridge[is_free]), hermitian=True)
+    part = part if np.vdot(part, information) > 0.1 else bread
+    return float(np.vdot(part, meat) / max(float(np.vdot(part, information)), 1e-9))
 
 
 def _divided(objective: Objective, scale: float) -> Objective:

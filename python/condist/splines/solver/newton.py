@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 from condist.splines.solver import dense
 from condist.splines.solver.ascent import Ascent, Evaluate, Reached, is_finite
 from condist.splines.solver.doubt import smoothing_error
@@ -57,6 +57,8 @@ class Objective:
     is_quadratic: bool = False
     #: The log strengths of a similar fit, from which their choice starts.
     guess: Floats | None = None
+    #: Gives the log-likelihood of some of the rows, if a pilot fit to them may help.
+    restricted: Callable[[Integers], Evaluate] | None = None
 
 
 class Solution(NamedTuple):
@@ -91,7 +93,7 @@ def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> 
 
     guess = objective.guess if strength is None else penalty.fixed(strength)
     smoother = Smoother(penalty, at.information, objective.size, objective.least_dispersion, guess)
-    is_near = objective.is_quadratic
+    is_near = objective.is_quadratic or objective.guess is not None
     for iteration in range(_MAX_ITERATIONS):
         # Smoothing is chosen on the quadratic approximation, which holds only near a maximum.
         is_free = strength is None and iteration < _SMOOTHING_ITERATIONS

@@ -123,7 +123,9 @@ def margin_of(
         breaks = quantile_breaks(sample, knots if spec.knots is None else spec.knots, ends, degree)
         if spec.is_automatic and column.knots:
             breaks = separated(np.union1d(breaks, column.knots), ends)
-        if spec.is_automatic and not is_covariate:
+        # Each knot slows a hazard's fit, and only times of very different sizes need more.
+        is_even = column.use == "hazard" and np.diff(breaks).max() < 30 * np.diff(breaks).min()
+        if spec.is_automatic and not is_covariate and not is_even:
             breaks = follow_tails(breaks, sample, tail_knots)
     margin = Margin.from_pieces(
         label,
