@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
+use super::dense;
 use super::design::{Design, OVERHANG, RunPlan, TILE, Tile};
 use super::margin::Run;
 use super::math::{add_lanes, add_scaled, quad_at};
@@ -89,6 +90,7 @@ pub fn derivatives(
     let tasks = 1 << affordable.min((PARTIAL_SUMS / (size + 1)).max(2)).clamp(1, MAX_TASKS).ilog2();
     ensure_memory(size.saturating_mul(8 * (tasks + 1)) + 8 * TILE * wanted * tasks)?;
 
+    let is_dense = dense::pays(design);
     let task_tiles = design.tiles().div_ceil(tasks).max(1);
     let parts = workers.map(chunks(design.tiles(), task_tiles), |tiles| {
         let (mut value, mut gradient) = (0.0, vec![0.0; side * outputs]);
@@ -102,7 +104,9 @@ pub fn derivatives(
             design.predict(&tile, &coefficients, predictors);
             value += likelihood.evaluate(tile.rows.clone(), predictors, scores, curvatures);
             add_gradient(&mut gradient, &tile.runs, scores, outputs, rows);
-            if planes == 1 {
+            if planes == 1 && is_dense {
+                dense::add_gram(gram.as_mut(), side, design, &tile, curvatures, workers)?;
+            } else if planes == 1 {
                 add_gram(gram.as_mut(), side, &design.plans, &tile.runs, curvatures);
             } else if planes > 1 {
                 add_grams(gram.as_mut(), side, &design.plans, &tile.runs, curvatures, workers)?;
@@ -130,11 +134,17 @@ pub fn derivatives(
 /// Symmetric matrices from upper triangles that are interleaved `lanes` at a time.
 fn unpack(gram: &[f64], matrices: usize, lanes: usize, columns: usize) -> Vec<f64> {
     let side = columns + OVERHANG;
-    let mut full = Vec::with_capacity(matrices * columns * columns);
-    for matrix in 0..matrices {
+    let mut full = vec![0.0; matrices * columns * columns];
+    for (matrix, out) in full.chunks_exact_mut(columns * columns).enumerate() {
         let plane = &gram[matrix / lanes * lanes * side * side + matrix % lanes..];
-        for i in 0..columns {
-            full.extend((0..columns).map(|j| plane[(i.min(j) * side + i.max(j)) * lanes]));
+        // A band of rows at a time, so that its mirror image is written to the cache.
+        for band in chunks(columns, LANES) {
+            for j in band.start..columns {
+                for i in band.start..band.end.min(j + 1) {
+                    let value = plane[(i * side + j) * lanes];
+                    (out[i * columns + j], out[j * columns + i]) = (value, value);
+                }
+            }
         }
     }
     full
@@ -208,11 +218,11 @@ fn add_grams(
     let planes = grams.as_chunks_mut::<LANES>().0.chunks_exact_mut(side * side);
     let mut lanes = vec![[0.0; LANES]; rows];
     for (plane, group) in planes.zip(chunks(pairs, LANES)) {
-        workers.check()?;
         for (lanes, weights) in lanes.iter_mut().zip(weights.chunks_exact(pairs)) {
             lanes[..group.len()].copy_from_slice(&weights[group.clone()]);
         }
         for (a, plan) in plans.iter().enumerate() {
+            workers.check()?;
             for b in a..plans.len() {
                 for (runs, weights) in runs.chunks_exact(plans.len()).zip(&lanes) {
                     let (left, right) = (&runs[a], runs[b]);

@@ -5,6 +5,7 @@
 
 mod clusters;
 mod curve;
+mod dense;
 mod derivatives;
 mod design;
 pub mod families;

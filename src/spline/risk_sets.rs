@@ -8,6 +8,8 @@ use super::math::{add_lanes, add_scaled, quad_at};
 use crate::error::{Result, ensure, ensure_memory};
 use crate::parallel::{Workers, chunks};
 
+const WIDE: usize = 500;
+
 /// What a stretch of rows contributes, as if the running sum began at zero.
 struct Stretch {
     half: Vec<f64>,
@@ -43,7 +45,7 @@ pub fn running_outer_products(
         for index in tiles {
             workers.check()?;
             design.expand(index, &mut tile);
-            add_tile(&mut stretch, design, &tile, risks, remaining, restarts);
+            add_tile(&mut stretch, design, &tile, risks, remaining, restarts, workers)?;
         }
         Ok(stretch)
     })?;
@@ -71,10 +73,15 @@ fn add_tile(
     risks: &[f64],
     remaining: &[f64],
     restarts: &[bool],
-) {
+    workers: Workers,
+) -> Result<()> {
     let Stretch { half, running, inheriting, has_restarted } = stretch;
     let side = running.len();
     for (row, runs) in tile.rows.clone().zip(tile.runs.chunks_exact(design.plans.len())) {
+        // One row of a wide design takes milliseconds.
+        if side > WIDE {
+            workers.check()?;
+        }
         if restarts[row] {
             running.fill(0.0);
             *has_restarted = true;
@@ -102,4 +109,5 @@ fn add_tile(
             }
         }
     }
+    Ok(())
 }

@@ -249,3 +249,9 @@ def test_a_saturated_space_of_many_variables_is_refused_before_its_terms_are_lis
 def test_bad_responses_and_options_are_named(options, y, cause):
     with pytest.raises(ValueError, match=cause):
         condist.SplineRegressor(**options).fit(TABLE, np.r_[y, np.ones(49)])
+
+
+def test_a_wide_linear_fit_is_least_squares(rng):
+    X, y = rng.normal(size=(600, 150)), rng.normal(size=600)
+    model = condist.SplineRegressor(sum(map(linear, range(150))), 0).fit(X, y)
+    assert_allclose(model.predict(X), sm.OLS(y, sm.add_constant(X)).fit().fittedvalues, atol=1e-9)

@@ -51,8 +51,6 @@ class Likelihood(ABC, Generic[Context]):
     cancelled: ClassVar[Cancelled] = "nothing"
     #: The name in terms of the last variable, if that is no column of X.
     role: ClassVar[Role | None] = None
-    #: With more columns, the default space takes lines, since time goes as the cube of its size.
-    most_splines: ClassVar[int] = 150
     corrects_for_leverage: ClassVar[bool] = True
 
     @abstractmethod

@@ -27,7 +27,7 @@ class ConditionalDensity(Likelihood[Extent]):
     spec: MarginSpec
     #: The responses, with any wild ones at the ends of the others' range.
     values: Floats
-    cancelled, role, most_splines = "covariates", RESPONSE, 30
+    cancelled, role = "covariates", RESPONSE
 
     @cached_property
     def _response(self) -> tuple[Variable, Reading]:

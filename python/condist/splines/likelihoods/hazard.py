@@ -45,7 +45,7 @@ class Hazard(SurvivalLikelihood[FollowUp]):
 
     #: If times lie on a grid, each event's time on it and the length of the step that ends there.
     grid: tuple[Floats, Floats] | None
-    role, most_splines = TIME, 50
+    role = TIME
 
     @cached_property
     def variables(self) -> list[Variable]:

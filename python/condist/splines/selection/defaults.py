@@ -17,8 +17,10 @@ from condist.terms import Terms, factor, linear, random, spline
 
 #: With more levels, pooling them predicts better and nobody reads each one's estimate.
 _MOST_FIXED_LEVELS = 10
-#: The share of the basis functions that levels may take. A fit of that size takes seconds.
-_LEVELS_SHARE = 1 / 4
+#: The share of the basis functions that levels, or splines, may take. Such a fit takes seconds.
+_SHARE = 1 / 4
+#: More columns get lines, since a smoothing parameter for each would take minutes to choose.
+_MOST_SPLINES = 150
 
 
 def default_candidates(likelihood: Likelihood[Any]) -> tuple[list[Candidate], list[str]]:
@@ -31,7 +33,7 @@ def default_candidates(likelihood: Likelihood[Any]) -> tuple[list[Candidate], li
     if isinstance(likelihood, Regression) and sizes.max(initial=0) > MOST_DENSE:
         # A regression fits its largest random effect outside the space.
         sizes[sizes.argmax()] = 0
-    most_levels = _largest_cap(sizes, _LEVELS_SHARE * room)
+    most_levels = _largest_cap(sizes, _SHARE * room)
     widths = np.maximum(np.minimum(sizes, most_levels) + 1, 2)
     crowded = [
         column.label for column, size in zip(columns, sizes, strict=True) if size > most_levels
@@ -45,7 +47,7 @@ def default_candidates(likelihood: Likelihood[Any]) -> tuple[list[Candidate], li
         notes.append(f"Beyond the {most_levels} commonest, the levels of {crowded} are average.")
 
     # A spline has at least four functions.
-    curve = spline if len(columns) <= min(likelihood.most_splines, room / 8) else linear
+    curve = spline if len(columns) <= min(_MOST_SPLINES, _SHARE * room / 4) else linear
     spare = likelihood.events * likelihood.independent_share / OBSERVATIONS_EACH
     effects: list[Terms] = []
     for column in columns:
