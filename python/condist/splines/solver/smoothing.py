@@ -112,9 +112,13 @@ class Smoother:
             self._members @ information.diagonal() / np.maximum(self._ranks, 1) + 1e-3
         )
         self._halfway[~penalty.is_optional] = -np.inf
-        # A loose start in a large space would interpolate, and take the dispersion for zero.
-        share = 10 if least_dispersion is not None and size < 2 * len(information) else 0.01
-        self.log_strengths = np.log(share * information.diagonal().mean() + 1e-3) - looser
+        # A prior of about unit variance is seldom far from the best. But in a large space it would
+        # interpolate, and take the dispersion for zero.
+        usual = information.diagonal().mean()
+        is_wide = least_dispersion is not None and size < 2 * len(information)
+        self.log_strengths = (
+            np.log((10 * usual if is_wide else min(usual / 100, 2)) + 1e-3) - looser
+        )
         self.log_strengths[SLOPES] = 0
         if start is not None:
             self.log_strengths = start
