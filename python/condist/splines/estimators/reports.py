@@ -13,7 +13,7 @@ from condist._typing import Floats
 from condist.data.cells import label_of
 from condist.splines.likelihoods.fit import Fit, estimated_terms
 from condist.splines.space.function import FittedFunction
-from condist.splines.space.margin import Margin
+from condist.splines.space.margin import ROUGH, Margin
 from condist.splines.space.tensor import Space, Term, multiply
 
 
@@ -51,7 +51,13 @@ def term_table(fit: Fit[Any], terms: Mapping[str, Term], freedom: float) -> dict
     for label, term in terms.items():
         component, shares = fit.function.components[term], fit.freedom[space.slices[term]]
         is_selected = fit.is_selected and len(space.covariates_of(term)) > 1
-        sizes, p = component.root_mean_squares(), _term_test(component, shares, freedom)
+        # Each smoothing parameter was free to chase noise, and is charged a degree for it.
+        parts = product(*(np.unique(space.margins[j].parts) for j in term))
+        chosen = sum(ROUGH in each for each in parts) * (shares.sum() < 0.99 * len(shares))
+        sizes = component.root_mean_squares()
+        p = _term_test(component, np.append(shares, np.ones(chosen)), freedom)
+        # A density's constant follows from its other terms.
+        p = p if term or shares.any() else np.nan
         rows.append((label, len(shares), round(shares.sum(), 2) + 0.0, *sizes, p, is_selected))
     if (effect := fit.effect) is not None:
         label, count = fit.schema.labels[effect.grouping.column], len(effect.values)
@@ -94,7 +100,7 @@ def random_variances(fit: Fit[Any]) -> dict[str, float]:
     for term, own in space.slices.items():
         margins = [space.margins[j] for j in term]
         kinds = sorted(margin.kind for margin in margins)
-        is_random = kinds in (["random"], ["linear", "random"]) and own.stop > own.start
+        is_random = kinds in (["random"], ["linear", "random"]) and fit.freedom[own].any()
         if is_random and fit.log_strengths is not None and fit.prior_variances is not None:
             factors = [m.rank if m.kind == "random" else line_of(m)[1] ** 2 for m in margins]
             label = ":".join(margin.label for margin in margins)

@@ -51,7 +51,6 @@ class Likelihood(ABC, Generic[Context]):
     cancelled: ClassVar[Cancelled] = "nothing"
     #: The name in terms of the last variable, if that is no column of X.
     role: ClassVar[Role | None] = None
-    corrects_for_leverage: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, space: Space, penalty: Strength) -> Fit[Context]:
@@ -138,22 +137,33 @@ class Likelihood(ABC, Generic[Context]):
         columns = [*space.columns(self.data.matrix), axis]
         return space.joint_design(columns, len(self.data), self.runner.threads)
 
-    def _cluster_sandwich(self, scores: ClusterScores) -> Sandwich | None:
+    def _cluster_sandwich(self, scores: ClusterScores, is_plain: bool = False) -> Sandwich | None:
         """For rows that are single observations, however weighted. None if they are nominal."""
         if self.is_nominal:
             return None
-        data, kish = self.data, self._weight_effect
+        kish = self._weight_effect
 
         def meat(coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
             clusters = self._merged_clusters(len(coefficients))
-            sums = scores(coefficients, clusters)
-            if self.corrects_for_leverage:
+            sums = self._centred(scores(coefficients, clusters), clusters)
+            if not is_plain:
                 # A cluster pulls the fit toward itself in proportion to its weight.
-                shares = np.bincount(clusters[0].astype(np.intp), data.row_weights) / data.size
-                sums *= np.sqrt(1 + edf * shares)[:, None]
+                sums *= np.sqrt(1 + edf * self._shares(clusters))[:, None]
             return sums.T @ sums, kish
 
-        return Sandwich(meat, kish)
+        return Sandwich(meat, kish * self._first_cluster_effect)
+
+    def _centred(self, sums: Floats, clusters: Clusters) -> Floats:
+        """The scores add up to the pull of the penalty, which is no part of their variance."""
+        return sums - np.outer(self._shares(clusters), sums.sum(axis=0))
+
+    def _shares(self, clusters: Clusters) -> Floats:
+        return np.bincount(clusters[0].astype(np.intp), self.data.row_weights) / self.data.size
+
+    @property
+    def _first_cluster_effect(self) -> float:
+        """As if a cluster's rows were copies, up to a few, since too little would interpolate."""
+        return 1 if self.clusters is None else min(len(self.data) / (self.clusters.max() + 1), 4)
 
     def _merged_clusters(self, width: int) -> Clusters:
         """Sums of independent clusters are independent, so very many may share a label."""

@@ -64,8 +64,7 @@ class Cox(SurvivalLikelihood[Baseline]):
     ties: str
     #: The column whose every level has a baseline of its own.
     strata: int | None = None
-    # The plain sandwich of Lin and Wei (1989) is what a reader of a Cox model expects.
-    cancelled, corrects_for_leverage = "constant", False
+    cancelled = "constant"
 
     @property
     def reserved(self) -> tuple[int, ...]:
@@ -113,8 +112,10 @@ class Cox(SurvivalLikelihood[Baseline]):
                 sums += [np.bincount(labels, column, clusters[1]) for column in residuals.T]
             return np.array(sums, float).T
 
+        # Plain maximum likelihood gets the plain sandwich of Lin and Wei (1989), as in R.
+        sandwich = self._cluster_sandwich(scores, is_plain=penalty == 0)
         objective = Objective(evaluate, np.zeros(space.dimension), data.size)
-        fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
+        fit = self._maximise(space, objective, gram, penalty, sandwich)
         function = fit.function.less_mean(fit.function.inner_product[0])
         sweep = sets.sweep(multiply(design, function.local)[:, 0])
         parts = np.split(sweep.jumps[::-1], stratum_starts(sets.strata))

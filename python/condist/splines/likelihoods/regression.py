@@ -9,16 +9,15 @@ import numpy as np
 from scipy.special import betaln
 
 from condist import _core
-from condist._typing import Floats, Integers
-from condist.data import Dataset
-from condist.splines.likelihoods.base import Likelihood, Strength
+from condist._typing import Floats
+from condist.splines.likelihoods.base import Strength
 from condist.splines.likelihoods.families import Binomial
-from condist.splines.likelihoods.family import LEAST_DISPERSION, Family, Standardised
+from condist.splines.likelihoods.family import LEAST_DISPERSION, Family
 from condist.splines.likelihoods.fit import Fit
-from condist.splines.solver.ascent import Evaluate
+from condist.splines.likelihoods.quasi_likelihood import QuasiLikelihood
 from condist.splines.solver.evidence import Sandwich
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Derivatives, Space, multiply
+from condist.splines.space.tensor import Space
 from condist.storage import Record
 
 #: Gives the fitted means, which most fits never need.
@@ -28,8 +27,6 @@ Means: TypeAlias = Callable[[], Floats]
 _CLEAR = 3
 #: The kurtosis of a standardised response beyond that of an exponential one, which is 9.
 _HEAVY = 12
-#: A row that the fit passes through shows nothing of its error, which this keeps finite.
-_MOST_LEVERAGE = 0.9999
 #: A family's parameter is final once its log moves by less than this: well within its standard
 #: error if the smoothing is estimated too, and else to the digits that are reported.
 _SETTLED, _EXACT, _MOST_ROUNDS = 0.05, 1e-6, 30
@@ -48,12 +45,8 @@ class Noise(Record, kind="noise"):
 
 
 @dataclass(frozen=True)
-class Regression(Likelihood[Noise]):
-    """The quasi-likelihood of McCullagh and Nelder (1989), with Pearson's dispersion."""
-
-    family: Family
-    #: For proportions, the number of trials in each row.
-    trials: Floats | None = None
+class Regression(QuasiLikelihood[Noise]):
+    """The fit, in turn with the family's parameters and the evidence, and Pearson's dispersion."""
 
     @property
     def events(self) -> float:
@@ -106,7 +99,9 @@ class Regression(Likelihood[Noise]):
         if working is not self:
             objective = working._objective(space, design, objective.start)
         first = working._first_scale(self._mean(design, space.to_local(objective.start)))
-        sandwich = Sandwich(partial(working._meat, space, design), first)
+        sandwich = Sandwich(
+            partial(working._meat, space, design), first * self._first_cluster_effect
+        )
         fit = self._maximise(space, objective, gram, penalty, sandwich)
         if working is not self:
             value = self._value(space, design, fit.function.coefficients)
@@ -149,119 +144,6 @@ class Regression(Likelihood[Noise]):
         scores = (data.target - mean) * noise.family.precision(mean)
         scores = scores if self.trials is None else scores * self.trials
         return scores[None] / (np.abs(scores).max() or 1)
-
-    @cached_property
-    def _problem(self) -> Standardised:
-        return self.family.standardise(self._by_trial)
-
-    @cached_property
-    def _by_trial(self) -> Dataset:
-        """The data with each trial as an observation."""
-        if self.trials is None:
-            return self.data
-        return replace(self.data, weights=self.data.row_weights * self.trials)
-
-    def _evaluate(
-        self, space: Space, design: _core.SplineDesign, coefficients: Floats, full: bool
-    ) -> Derivatives:
-        problem, local, weights = (
-            self._problem,
-            space.to_local(coefficients),
-            self._by_trial.weights,
-        )
-        at = space.from_local(
-            design.regression(local, self.family.kernel, problem.y, weights, problem.offsets, full)
-        )
-        return at._replace(value=at.value - problem.saturated)
-
-    def _objective(
-        self,
-        space: Space,
-        design: _core.SplineDesign,
-        start: Floats,
-        first: Derivatives | None = None,
-    ) -> Objective:
-        family, evaluate = self.family, partial(self._evaluate, space, design)
-
-        def expected(coefficients: Floats) -> Floats:
-            curvatures = self._rows(self._mean(design, space.to_local(coefficients)))[1]
-            curvatures *= self.data.row_weights
-            return space.from_local(design.sums(curvatures, curvatures)).information
-
-        def restricted(rows: Integers) -> Evaluate:
-            some, problem = (
-                replace(self, data=self._by_trial.take(rows), trials=None),
-                self._problem,
-            )
-            offsets = None if problem.offsets is None else problem.offsets[rows]
-            # The rows keep the units of the whole, but have a perfect fit of their own.
-            own = problem._replace(y=problem.y[rows], offsets=offsets, saturated=0.0)
-            vars(some)["_problem"] = own
-            part = partial(some._evaluate, space, some._design(space))
-            mean = family.mean(np.full(len(rows), start[0]) + (0 if offsets is None else offsets))
-            deviance = some.data.total(family.unit_deviance(own.y, mean))
-            constant = np.append(start[0], 0 * start[1:])
-            vars(some)["_problem"] = own._replace(
-                saturated=part(constant, False).value + deviance / 2
-            )
-            return part
-
-        return Objective(
-            evaluate if first is None or not family.is_quadratic else _expanded(evaluate, first),
-            start,
-            self.data.size,
-            family.least_dispersion,
-            None if family.is_canonical else expected,
-            first,
-            family.is_quadratic,
-            restricted=None if family.is_quadratic else restricted,
-        )
-
-    def _mean(self, design: _core.SplineDesign, local: Floats) -> Floats:
-        eta, offsets = multiply(design, local)[:, 0], self._problem.offsets
-        return self.family.mean(eta if offsets is None else eta + offsets)
-
-    def _rows(self, mean: Floats) -> tuple[Floats, Floats]:
-        """Each observation's score in eta, and its expected curvature."""
-        precision = self.family.precision(mean)
-        precision = precision if self.trials is None else precision * self.trials
-        return precision * (self._problem.y - mean), precision * self.family.slope(mean)
-
-    def _squares(self, values: Floats) -> Floats:
-        """Each row's share of the variance of a weighted sum."""
-        weighted = self.data.row_weights * values
-        return weighted * (values if self.data.is_frequency else weighted)
-
-    def _first_scale(self, mean: Floats) -> float:
-        scores, curvatures = self._rows(mean)
-        return float(self._squares(scores).sum() / self.data.total(curvatures)) or 1.0
-
-    def _meat(
-        self,
-        space: Space,
-        design: _core.SplineDesign,
-        coefficients: Floats,
-        bread: Floats,
-        edf: float,
-    ) -> tuple[Floats, float]:
-        """J from the scores that a fit without the row or cluster would leave, as in HC3."""
-        data, weights = self.data, self.data.row_weights
-        scores, curvatures = self._rows(self._mean(design, space.to_local(coefficients)))
-        design.quadratic_forms(space.local_covariance(bread), variances := np.empty(len(data)))
-        leverages = variances * curvatures * (1 if data.is_frequency else weights)
-        squares = self._squares(scores / (1 - np.minimum(leverages, _MOST_LEVERAGE)))
-        if self.clusters is None:
-            return space.from_local(design.sums(squares, squares)).information, 0.0
-        labels, count = clusters = self._merged_clusters(space.dimension)
-        sums = space.from_cluster_sums(design.cluster_sums(weights * scores, clusters), count)
-        # A cluster's leverage is how much of its own pull on the fit comes back to its score.
-        pulls, moves = sums @ bread, np.empty(len(data))
-        design.cluster_multiply(space.to_local(pulls)[:, :, 0], clusters, moves)
-        returned = np.bincount(labels.astype(np.intp), weights * curvatures * moves**2)
-        leverages = returned / np.maximum(np.einsum("ij,ij->i", sums, pulls), 1e-300)
-        sums /= 1 - np.minimum(leverages, _MOST_LEVERAGE)[:, None]
-        # Terms that can fit a cluster cancel its scores, so the rows' own effect is a floor.
-        return sums.T @ sums, float(squares @ variances) / max(edf, 1e-9)
 
     def _pearson(self, mean: Floats) -> float:
         return self._by_trial.total(((self._problem.y - mean) / self.family.deviation(mean)) ** 2)
@@ -314,16 +196,3 @@ class Regression(Likelihood[Noise]):
             prior_variances=None if priors is None else np.minimum(priors, 1e8) * problem.scale**2,
             extra_parameters=family.has_dispersion + len(family.attributes),
         )
-
-
-def _expanded(evaluate: Evaluate, at_zero: Derivatives) -> Evaluate:
-    """A quadratic without a pass over the rows, unless the fit is so close that digits cancel."""
-
-    def expanded(coefficients: Floats, full: bool) -> Derivatives:
-        gradient = at_zero.gradient - at_zero.information @ coefficients
-        value = float(at_zero.value + (at_zero.gradient + gradient) @ coefficients / 2)
-        if value > 1e-3 * at_zero.value:
-            return evaluate(coefficients, full)
-        return Derivatives(value, gradient, at_zero.information)
-
-    return expanded

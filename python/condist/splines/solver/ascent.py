@@ -114,5 +114,6 @@ def _updated(solve: Solve, step: Floats, change: Floats) -> Solve:
     return updated
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def is_finite(at: Derivatives) -> bool:
     return bool(np.isfinite(at.value + at.gradient.sum() + at.information.sum()))

@@ -15,6 +15,8 @@ from condist.terms import DIRECTIONS, MarginSpec
 #: The limits of the Rust core: its quadrature, and its 16-bit numbers of cells.
 _MAX_INTEGRATED_DEGREE = 15
 _MAX_CELLS = 50_000
+#: Cells that differ by less than this span about one order of magnitude.
+_EVEN = 30
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def margin_of(
         if spec.is_automatic and column.knots:
             breaks = separated(np.union1d(breaks, column.knots), ends)
         # Each knot slows a hazard's fit, and only times of very different sizes need more.
-        is_even = column.use == "hazard" and np.diff(breaks).max() < 30 * np.diff(breaks).min()
+        is_even = column.use == "hazard" and np.diff(breaks).max() < _EVEN * np.diff(breaks).min()
         if spec.is_automatic and not is_covariate and not is_even:
             breaks = follow_tails(breaks, sample, tail_knots)
     margin = Margin.from_pieces(
