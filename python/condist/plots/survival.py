@@ -59,6 +59,6 @@ def plot_survival(
         curve = KaplanMeier.of(observed.stop, observed.event, np.ones(len(observed.stop)))
         lines += ax.plot(np.append(0, curve.times), curve.of_event, "k--", drawstyle="steps-post")
         texts.append("Kaplan-Meier")
-    ax.legend(lines, texts, fontsize="small")
+    ax.legend(lines, texts, fontsize="x-small", ncols=1 + len(lines) // 4, columnspacing=1)
     ax.set(xlabel="time", ylabel="survival probability", xlim=(0, end), ylim=(-0.02, 1.02))
     return ax
