@@ -33,6 +33,8 @@ class Penalty:
     is_optional: NDArray[np.bool_]
     #: The groups that are the curvature of one variable's main effect.
     curves: list[int]
+    #: The groups in which covariates change the fine shape of a conditional density.
+    shapes: list[int]
 
     @classmethod
     def of(cls, space: Space, terms: list[Term], size: float) -> Self:
@@ -45,7 +47,7 @@ class Penalty:
         ridge: list[float] = []
         groups: list[int] = []
         numbers: dict[object, int] = {"slopes": SLOPES}
-        is_optional, curves = [False], []
+        is_optional, curves, shapes = [False], [], []
         for term in terms:
             margins = [space.margins[j] for j in term]
             counted = space.covariates_of(term) if axis_is_implied else term
@@ -68,9 +70,12 @@ class Penalty:
                     is_optional.append("random" not in kinds or "spline" in kinds)
                     if parts == (ROUGH,) and margins[0].levels is None:
                         curves.append(numbers[key])
+                    is_density = axis_is_implied and space.axis.levels is None
+                    if is_density and counted and parts[-1] == ROUGH:
+                        shapes.append(numbers[key])
                 groups.append(FREE if is_free else numbers[key])
         arrays = np.array(roughness), np.array(groups, np.intp), np.array(ridge)
-        return cls(*arrays, np.array(is_optional), curves)
+        return cls(*arrays, np.array(is_optional), curves, shapes)
 
     @property
     def count(self) -> int:

@@ -24,6 +24,9 @@ from condist.splines.space.tensor import Derivatives
 _LOG_PRIOR_PRECISION = 0.01
 #: The least log strength per observation, which an atom or a perfect fit would drive to -inf.
 _LEAST_LOG, _LEAST_RELATIVE_LOG = -22.0, -16.0
+#: Looser shapes would put a spike on the few responses of a level or a stretch of a covariate.
+#: The quadratic approximation does not see the price of that, since the information collapses.
+_LEAST_SHAPE_LOG = -4.0
 #: Far beyond the strength at which a group has vanished, and far below overflow.
 _GREATEST_LOG = 60.0
 #: The mean log roughness of a margin with the usual number of knots is below this.
@@ -105,6 +108,7 @@ class Smoother:
         typical = self._members @ logs / np.maximum(self._ranks, 1)
         looser = np.maximum(typical - _USUAL_LOG_ROUGHNESS, 0)
         self._bounds = np.minimum(np.log(size) + least - looser, 0), _GREATEST_LOG
+        self._bounds[0][penalty.shapes] = _LEAST_SHAPE_LOG
         # The slopes' group has one more member, of size one. So no slope is shrunk to nothing.
         self._extra = (np.arange(count) == SLOPES).astype(float)
         #: A group is half active at this log strength.
@@ -119,6 +123,7 @@ class Smoother:
         self.log_strengths = (
             np.log((10 * usual if is_wide else min(usual / 100, 2)) + 1e-3) - looser
         )
+        self.log_strengths = np.maximum(self.log_strengths, self._bounds[0])
         self.log_strengths[SLOPES] = 0
         if start is not None:
             self.log_strengths = start
