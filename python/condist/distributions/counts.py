@@ -62,13 +62,19 @@ class CountDistributions(Distributions):
         return self._cdf(np.ceil(y) - 1)
 
     def _icdf(self, p: Floats) -> Floats:
-        """Steps that double away from a normal guess, and then bisection."""
-        wanted = np.where(p < 1, p * (1 - 1e-13), 0).ravel()
-        guess = self.means + special.ndtri(np.clip(p, 1e-9, 1 - 1e-9)) * self.standard_deviation()
-        probe = np.floor(np.clip(guess, 0, 1e300)).ravel()
+        """Steps that double away from a Cornish-Fisher guess, and then bisection."""
+        wanted, variances = np.where(p < 1, p * (1 - 1e-13), 0), self.variance()
+        z = special.ndtri(np.clip(p[:, :1] if p.strides[1] == 0 else p, 1e-9, 1 - 1e-9))
+        # In these families, the third cumulant over the variance is 2 * variance / mean - 1.
+        skew = (2 * variances / np.maximum(self.means, 1) - 1).clip(-1, np.sqrt(variances))
+        guess = self.means + z * np.sqrt(variances) + (z * z - 1) / 6 * skew
+        guess = np.rint(np.clip(guess, 0, 1e300)) * (wanted > 0)
+        is_short = self._tail(guess, False) < wanted
+        is_over = (guess > 0) & (self._tail(np.maximum(guess - 1, 0), False) >= wanted)
         # The answer lies above `low`, and at most at `high`.
-        low, high = np.full(p.size, -1.0), np.where(wanted > 0, np.inf, 0)
-        open_, step = np.flatnonzero(wanted > 0), 1.0
+        low, high = np.where(is_short, guess, -1).ravel(), np.where(is_short, np.inf, guess).ravel()
+        open_, step, wanted = np.flatnonzero(is_short | is_over), 1.0, wanted.ravel()
+        probe = np.where(is_short, guess + 1, guess - 1).ravel()
         while len(open_):
             at = probe[open_]
             is_enough = self._take(open_ % len(self))._tail(at, False) >= wanted[open_]

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
+from scipy.special import ndtri, rel_entr
 from sklearn.base import RegressorMixin
 
 from condist._typing import Floats, Table
@@ -122,6 +122,15 @@ class SplineConditionalDensity(
     def _confined(self, fit: Fit[Extent], likelihood: ConditionalDensity) -> Fit[Extent]:
         """The fit with a `Ridge`, if the covariates all but determine the response."""
         data, sample = likelihood.data, likelihood.variables[-1].sample
+        breaks = fit.function.space.axis.breaks
+        shares = np.diff(np.r_[0, sample.below(breaks[1:-1]), sample.size]) / sample.size
+        gain = (
+            fit.log_likelihood / data.weight_unit / data.size
+            - rel_entr(shares, np.diff(breaks)).sum()
+        )
+        # Such covariates would gain twice this over a histogram, so no regression is needed.
+        if gain < -np.log(_UNEXPLAINED) / 4:
+            return fit
         scores = normal_scores(data.target, sample)
         specs = fit.terms.specs if fit.terms else []
         effects = added(Terms(((s,),)) for s in specs if s.variable != RESPONSE)

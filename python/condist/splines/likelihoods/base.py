@@ -163,7 +163,10 @@ class Likelihood(ABC, Generic[Context]):
     @property
     def _first_cluster_effect(self) -> float:
         """As if a cluster's rows were copies, up to a few, since too little would interpolate."""
-        return 1 if self.clusters is None else min(len(self.data) / (self.clusters.max() + 1), 4)
+        if self.clusters is None or (self.data.groups is None and self.data.time is not None):
+            # Neighbours in time are no copies.
+            return 1
+        return float(min(len(self.data) / (self.clusters.max() + 1), 4))
 
     def _merged_clusters(self, width: int) -> Clusters:
         """Sums of independent clusters are independent, so very many may share a label."""
@@ -211,7 +214,9 @@ class Likelihood(ABC, Generic[Context]):
             objective, evaluate=on_free(objective.evaluate), start=objective.start[free]
         )
         shrinkage, some = Penalty.of(space, terms, self.size), objective.restricted
-        if some is not None and sandwich is None and objective.guess is None:
+        # A pilot takes its rows to be independent, which a sparse sample makes them.
+        is_equal = self.data.weights is None or self.data.is_frequency
+        if some is not None and is_equal and objective.guess is None:
             reduced = piloted(
                 reduced, lambda rows: on_free(some(rows)), len(self.data), shrinkage, penalty
             )

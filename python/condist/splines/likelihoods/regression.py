@@ -125,7 +125,8 @@ class Regression(QuasiLikelihood[Noise]):
         if not self.family.is_quadratic:
             return False
         squares = self._problem.y**2
-        return self.data.mean(squares * squares) > _HEAVY
+        weighted = squares if self.data.weights is None else self.data.weights * squares
+        return float(weighted @ squares) > _HEAVY * self.data.size
 
     def _with(self, family: Family) -> Self:
         if family == self.family:

@@ -116,12 +116,12 @@ class Smoother:
             self._members @ information.diagonal() / np.maximum(self._ranks, 1) + 1e-3
         )
         self._halfway[~penalty.is_optional] = -np.inf
-        # A prior of about unit variance is seldom far from the best. But in a large space it would
+        # The best prior does not tighten as the rows grow. But in a large space a loose one would
         # interpolate, and take the dispersion for zero.
         usual = information.diagonal().mean()
         is_wide = least_dispersion is not None and size < 2 * len(information)
         self.log_strengths = (
-            np.log((10 * usual if is_wide else min(usual / 100, 2)) + 1e-3) - looser
+            np.log((10 * usual if is_wide else min(usual / 100, 20)) + 1e-3) - looser
         )
         self.log_strengths = np.maximum(self.log_strengths, self._bounds[0])
         self.log_strengths[SLOPES] = 0
