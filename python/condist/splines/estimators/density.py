@@ -25,7 +25,8 @@ class SplineDensity(DensityMixin, SplineModel[Extent], kind="spline_density"):
 
     The default space has a spline of each column and all their two-way interactions. The penalty
     shrinks toward a normal density. A ``boundary`` on a variable is its support. Where there is
-    none, the density has a thin power-law tail beyond the training range.
+    none, the density has a thin power-law tail beyond the training range. Heavily tied values
+    are read as rounded.
 
     Parameters
     ----------

@@ -19,9 +19,8 @@ class SplineHazard(SurvivalModel[FollowUp], kind="spline_hazard"):
 
     It takes right censoring, delayed entry, recurrent events and covariates that change, all as
     rows made by `survival_target`. The default space is ``spline(TIME)`` times a spline or factor
-    of each column, so an effect changes over time if the data ask for it. With
-    over ten columns, or under 64 events for each, the default is additive. Terms without `TIME`
-    give a constant hazard.
+    of each column, so an effect changes over time if the data ask for it. With over ten columns, or
+    under 64 events for each, the default is additive. Terms without `TIME` give a constant hazard.
 
     If times lie on a grid, such as whole years, a spline with automatic knots takes each event to
     have happened within the step that ends at its time.

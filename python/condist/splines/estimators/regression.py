@@ -33,9 +33,10 @@ _TWO_OFFSETS = "The offset is a column of X, so it cannot also be given as an ar
 class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regressor"):
     """Regression of a response's mean on splines of the covariates.
 
-    The default space has a spline of each numeric column and a factor of each categorical one. A
-    penalised fit then adds up to eight two-way interactions, if its residuals clearly show them.
-    In any space, it also multiplies automatic knots that its residuals show to be too few.
+    The mean is the inverse link of eta plus an offset, and eta maximises the penalised likelihood
+    of the family (Huang, 2001). The default space has a spline of each numeric column, and a factor
+    or random effect of each categorical one. The fit then adds up to eight two-way interactions, if
+    its residuals clearly show them. In any space, it multiplies automatic knots that are too few.
 
     Parameters
     ----------
