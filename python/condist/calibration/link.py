@@ -100,12 +100,19 @@ def calibrate(
     anchors = np.transpose([centres + np.interp(knots, kernels[0].knots, a) for a in mixed.T])
 
     held_out = (np.array(candidates) @ shares).sum(axis=0)
+    masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
+    if workers is None:
+        # Where the response does not rise with the index, the errors must take up the misfit.
+        anchors, raw = _rising(anchors, masses), anchors
+        held_out += np.transpose([np.interp(z, knots, change) for change in (anchors - raw).T])
     least_gaps = np.maximum(_LEAST_GAP * np.median(np.diff(held_out), axis=0), 1e-12)
     errors = _at_places(_NORMAL, _places(residuals, _completed(held_out, least_gaps)))[0]
     places = _places(error_quantiles(errors, weights, size), _NORMAL.repeat(len(LEVELS), 0))
     if workers is None:
-        masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
         table = _rising(_at_places(_completed(anchors, least_gaps), places), masses)
+        # The outermost steps set the exponential tails, which must not cross either.
+        table[:, 0] = table[:, 1] - np.max(table[:, 1] - table[:, 0])
+        table[:, -1] = table[:, -2] + np.max(table[:, -1] - table[:, -2])
         return CalibratedLink(scale, to_index(knots), table, LEVELS, np.arange(float(len(LEVELS))))
     link = CalibratedLink(scale, to_index(knots), anchors, LEVELS, places, least_gaps)
     if forest is None or not shares[-1].any():
@@ -164,7 +171,4 @@ def _rising(table: Floats, masses: Floats) -> Floats:
     """The nearest table whose every quantile rises with the index."""
     weights = masses + 1e-3 * masses.mean()
     table = np.column_stack([isotonic_regression(column, weights=weights).x for column in table.T])
-    # The outermost steps set the exponential tails, which must not cross either.
-    table[:, 0] = table[:, 1] - np.max(table[:, 1] - table[:, 0])
-    table[:, -1] = table[:, -2] + np.max(table[:, -1] - table[:, -2])
     return np.maximum.accumulate(table, axis=1)

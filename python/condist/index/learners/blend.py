@@ -68,16 +68,15 @@ class Blend(Record, kind="blend"):
                     units, smooth = [*units, curves], smooth + own
 
         stacked = np.column_stack([plain, smooth])
-        corrections, corrected = _joined(
-            extra_trees(stacked, target - smooth, *rest), stacked, folds
+        forests, predictions = zip(
+            _joined(extra_trees(stacked, target - smooth, *rest), stacked, folds),
+            _joined(extra_trees(plain, target, *rest), plain, folds),
+            _joined(cross_boost(plain, target, *rest), plain, folds),
+            strict=True,
         )
-        boosted, alone = _joined(cross_boost(plain, target, *rest), plain, folds)
-        table, roots = (
-            np.column_stack([linear, smooth, smooth + corrected, alone]),
-            np.sqrt(weights),
-        )
-        shares = nnls(table * roots[:, None], target * roots)[0].tolist()
-        pairs = zip([corrections, boosted], shares[2:], strict=True)
+        table = np.column_stack([linear, smooth, smooth + predictions[0], *predictions[1:]])
+        shares = nnls(table * np.sqrt(weights)[:, None], target * np.sqrt(weights))[0].tolist()
+        pairs = zip(forests, shares[2:], strict=True)
         trees = Forest.joined([forest.scaled(s) if s else forest.first(0) for forest, s in pairs])
         blend = cls(features, kernels, shares[1] + shares[2], trees, line, shares[0], tuple(units))
         return blend, (table * shares).sum(axis=1)[members]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from condist._typing import Floats, Integers
-from condist.calibration.centre import CentreSmoother
+from condist.calibration.centre import CentreSmoother, tabulated
 from condist.data.outliers import WILD_SHARE, inner_range
 from condist.storage import Record
 
@@ -37,6 +37,10 @@ class Line(Record, kind="line"):
             weights[some] / weights[some].sum(),
         )
         lows, highs = np.transpose([inner_range(column, shares, WILD_SHARE) for column in table.T])
+        # A trend goes on for a while beyond the training range.
+        reach = highs / 2 - lows / 2
+        with np.errstate(over="ignore"):
+            lows, highs = np.nan_to_num([lows - reach, highs + reach])
         scaled = _scaled(table, lows, highs)
         means = shares @ scaled
         scaled = (scaled - means) * np.sqrt(shares)[:, None]
@@ -57,11 +61,8 @@ class Line(Record, kind="line"):
         centred = _scaled(columns, lows[:-1], highs[:-1]) - means[:-1]
         z = np.einsum("ij,ij->i", centred, best[folds])
         curve = CentreSmoother(z[some], folds[some]).fit(target[some], weights[some]).curve
-        knots = np.union1d(
-            np.quantile(z[some], np.linspace(0, 1, 50)),
-            np.linspace(z[some].min(), z[some].max(), 50),
-        )
-        slopes, values = best.mean(axis=0), isotonic_regression(curve(knots)).x
+        knots, values = tabulated(curve, z[some])
+        slopes, values = best.mean(axis=0), isotonic_regression(values).x
         line = cls(lows[:-1], highs[:-1], slopes, knots + means[:-1] @ slopes, values)
         return line, np.interp(z, knots, values)
 

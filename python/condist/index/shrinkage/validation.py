@@ -16,8 +16,9 @@ from condist.weighting import Weighting
 _RIDGES = np.geomspace(100, 1e-4, 19)
 #: A lasso's path has this many steps, and ends at this share of the strength that leaves nothing.
 _LASSO_STEPS, _LASSO_END = 25, 0.002
-#: A penalty is clearly better than none if it wins by this many standard errors.
-_CLEAR = 1.0
+#: A penalty is clearly better than none if it wins by a standard error, and by this share of the
+#: loss. For less it is not worth giving up the search on the exact criterion.
+_LEAST_GAIN = 0.005
 
 
 class HeldOut(NamedTuple):
@@ -32,8 +33,9 @@ class Validation:
         self, data: Dataset, folds: Integers, coordinates: Coordinates, threads: int
     ) -> None:
         self._data, self._folds = data, folds
-        self._columns = columns = coordinates(data.schema.with_indicators(data.matrix))
+        columns = coordinates(data.schema.with_indicators(data.matrix))
         self._whole = Problem(columns, data.target, data.weights, threads)
+        self._columns = columns - self._whole.means
         kept = (folds != k for k in range(folds.max() + 1))
         self._parts = [
             Problem(columns[t], data.target[t], data.row_weights[t], threads) for t in kept
@@ -60,26 +62,29 @@ class Validation:
         losses = np.square(scores[:, None] - scales * fitted)
         best = int(np.argmin((shares @ losses).round(10)))
         gains = losses[:, -1] - losses[:, best]
-        is_clear = strengths[-1] or shares @ gains > _CLEAR * self._standard_error(gains) + 1e-9
+        least = max(self._standard_error(gains), _LEAST_GAIN * shares @ losses[:, -1])
+        is_clear = strengths[-1] or shares @ gains > least
         return float(strengths[best]) if is_clear else 0.0
 
     def held_out(self, penalty: Penalty, weighting: Weighting) -> HeldOut:
         problems = [*self._parts, self._whole]
         starts = [problem.standardised(next(problem.path([penalty]))) for problem in problems]
         ends = [p.refined(a, penalty, weighting) for p, a in zip(problems, starts, strict=True)]
-        both = [np.array(pair) for pair in zip(starts, ends, strict=True)]
+        # All are standardised on all rows, since stretches of time differ in mean and spread.
+        pairs = zip(starts, ends, strict=True)
+        both = [np.array([*map(self._whole.standardised, pair)]) for pair in pairs]
         indexes = self._held_out(both[:-1])
         rows = TrainingRows(indexes, self._data.target, self._data.weights, 1)
         plain, refined = Criterion(rows, weighting, may_be_empty=True)(np.eye(2))
         is_refined = bool(refined <= plain * (1 + 1e-9))
-        own = (self._columns - self._whole.means) @ both[-1][int(is_refined)]
+        own = self._columns @ both[-1][int(is_refined)]
         return HeldOut(indexes[:, int(is_refined)] - own, is_refined)
 
     def _held_out(self, fits: list[Floats]) -> Floats:
         """From some directions for each fold, each row's indexes under those of its own."""
         indexes = np.empty((len(self._folds), len(fits[0])))
-        for k, (part, betas) in enumerate(zip(self._parts, fits, strict=True)):
-            indexes[self._folds == k] = (self._columns[self._folds == k] - part.means) @ betas.T
+        for k, betas in enumerate(fits):
+            indexes[self._folds == k] = self._columns[self._folds == k] @ betas.T
         return indexes
 
     def _standard_error(self, values: Floats) -> float:
