@@ -15,14 +15,18 @@ from condist._typing import Floats, Integers
 from condist._workers import Workers
 from condist.calibration.centre import tail_levels
 from condist.data.clusters import contiguous_parts
+from condist.distributions.interpolation import interpolate
+from condist.distributions.isotonic_fit import IsotonicFit
 from condist.storage import Record
 from condist.trees.forest import Forest
 
 #: They give the location, the spread, the skew and the peakedness.
 ANCHOR_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 _INDEX_BINS, _RESIDUAL_BINS = 96, 96
-#: Kernel widths in the normal score of the index, from a few bins to all rows.
-_BANDWIDTHS = (0.05, 0.15, 0.35, 0.8, np.inf)
+#: Kernel widths in the normal score of the index, from all rows to a few bins.
+_BANDWIDTHS = (np.inf, 0.8, 0.35, 0.15, 0.05)
+#: Bounds the size of a saved link. An isotonic fit to noisy data has about n^(1/3) steps a level.
+_MOST_STEPS = 250
 _TREES = 40
 _ROWS_FOR_A_TREE = 20_000
 
@@ -33,6 +37,9 @@ class AlongIndex(NamedTuple):
     knots: Floats
     anchors: Floats
     held_out: Floats
+
+    def at(self, z: Floats) -> Floats:
+        return np.transpose([np.interp(z, self.knots, column) for column in self.anchors.T])
 
 
 def along_index(z: Floats, residuals: Floats, weights: Floats, folds: Integers) -> list[AlongIndex]:
@@ -60,6 +67,24 @@ def along_index(z: Floats, residuals: Floats, weights: Floats, folds: Integers) 
         )
         found.append(AlongIndex(knots, anchors[-1], anchors[folds, columns]))
     return found
+
+
+def isotonic(z: Floats, latent: Floats, weights: Floats, folds: Integers) -> AlongIndex:
+    """The quantiles of the isotonic fit (4), which follows a link with steps."""
+
+    def anchors(rows: NDArray[np.bool_] | slice, at: Floats) -> Floats:
+        fit = IsotonicFit.of(z[rows], latent[rows], weights[rows] if np.ptp(weights) else None, 1)
+        return interpolate(fit, at, "linear").quantiles(ANCHOR_LEVELS)
+
+    knots = np.unique(z)
+    table, held_out = anchors(slice(None), knots), np.empty((len(z), len(ANCHOR_LEVELS)))
+    for k in range(folds.max() + 1):
+        held_out[folds == k] = anchors((folds != k) | ~folds.any(), z[folds == k])
+    # The ends of the flat stretches describe the fit.
+    steps = np.flatnonzero(np.diff(table, axis=0).any(axis=1))
+    steps = steps[:: 1 + len(steps) // _MOST_STEPS]
+    kept = np.unique(np.r_[0, steps, steps + 1, len(knots) - 1])
+    return AlongIndex(knots[kept], table[kept], held_out)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -139,24 +164,27 @@ def _quantiles(values: Floats, weights: Floats, owners: Integers) -> Floats:
     return np.interp(wanted.clip(below[firsts, None], below[lasts, None]), below, values)
 
 
-def best_mixture(candidates: list[Floats], residuals: Floats, weights: Floats) -> Floats:
+def best_mixture(
+    candidates: list[Floats], residuals: Floats, weights: Floats, has_forest: bool
+) -> Floats:
     """For each candidate, a matrix that takes its anchors to its part of the best mixture.
 
-    The medians and the distances from them are mixed apart, since one may be signal where the
-    other is noise. The last candidate may go beyond its own distance from the others, because a
-    forest draws every row toward the mean.
+    The first candidate is constant. The medians and the distances from them are mixed apart, since
+    one may be signal where the other is noise. A forest, which comes last, draws every row toward
+    the constant, so it may be taken further from that.
     """
     medians = np.zeros((len(ANCHOR_LEVELS),) * 2)
     medians[len(ANCHOR_LEVELS) // 2] = 1
     anchors, distances = np.array(candidates), np.eye(len(medians)) - medians
     choices = np.eye(len(anchors))
-    choices = np.vstack([choices, 1.5 * choices[-1] - 0.5 * choices[len(_BANDWIDTHS) - 1]])
-    trials = np.tensordot(choices, anchors, 1)
-    errors = residuals[:, None] - trials[len(_BANDWIDTHS) - 1] @ medians
-    spread = _greedy_shares(errors - trials @ distances, weights) @ choices
-    errors = residuals[:, None] - np.tensordot(spread, anchors, 1) @ distances
-    location = _greedy_shares(errors - trials @ medians, weights) @ choices
-    return np.multiply.outer(location, medians) + np.multiply.outer(spread, distances)
+    choices = np.vstack([choices, *[1.5 * choices[-1] - 0.5 * choices[0]] * has_forest])
+    centres, spreads = (np.tensordot(choices, anchors @ part, 1) for part in (medians, distances))
+    errors = residuals[:, None] - centres
+    location = _greedy_shares(errors - spreads[0], weights)
+    spread = _greedy_shares(np.tensordot(location, errors, 1) - spreads, weights)
+    return np.multiply.outer(location @ choices, medians) + np.multiply.outer(
+        spread @ choices, distances
+    )
 
 
 def _greedy_shares(errors: Floats, weights: Floats) -> Floats:

@@ -100,8 +100,8 @@ def tail_levels(count: int, rows: int) -> Floats:
 
 def fit_centre(
     z: Floats, cells: tuple[Floats, Floats], weights: Floats, folds: Integers
-) -> tuple[BSpline, Floats]:
-    """The centre curve and the held-out residuals.
+) -> tuple[BSpline, Floats, Floats]:
+    """The centre curve, the latent values, and their held-out residuals.
 
     A response at an atom says only that its latent value lies in a cell. That value is imputed
     from the current fit, as in a stochastic EM algorithm, by an evenly spread sequence.
@@ -119,7 +119,7 @@ def fit_centre(
         spread = max(
             np.average(np.abs(latent - held_out), weights=weights) * np.sqrt(np.pi / 2), 1e-9
         )
-    return curve, latent - held_out
+    return curve, latent, latent - held_out
 
 
 def tabulated(curve: BSpline, z: Floats) -> tuple[Floats, Floats]:

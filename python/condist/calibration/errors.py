@@ -13,8 +13,11 @@ _SHAPES = np.linspace(0.01, 0.35, 12)[:, None, None]
 _CHOICES = 6
 
 
-def error_quantiles(errors: Floats, weights: Floats, size: float) -> Floats:
-    """The quantiles at `LEVELS`, from a sample that is worth ``size`` observations."""
+def error_quantiles(errors: Floats, weights: Floats, size: float, freedom: float) -> Floats:
+    """The quantiles at `LEVELS`, from a sample that is worth ``size`` observations.
+
+    ``freedom`` is the degrees of freedom that the index has spent on these same rows.
+    """
     order = np.argsort(errors, kind="stable")
     errors, shares = errors[order], weights[order] / weights.sum()
     # A new error is equally likely to fall in each of the size + 1 gaps.
@@ -37,7 +40,7 @@ def error_quantiles(errors: Floats, weights: Floats, size: float) -> Floats:
             excess[excess > 0], counts, spread, levels
         )
     median = quantiles[len(LEVELS) // 2]
-    return median + (1 + _CHOICES / max(size, _CHOICES)) * (
+    return median + (1 + min((_CHOICES + freedom) / size, 1)) * (
         np.maximum.accumulate(quantiles) - median
     )
 

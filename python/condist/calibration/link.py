@@ -16,7 +16,13 @@ from scipy.stats import rankdata
 from condist._threads import thread_count
 from condist._typing import Floats, Integers
 from condist._workers import Workers
-from condist.calibration.anchors import ANCHOR_LEVELS, AnchorForest, along_index, best_mixture
+from condist.calibration.anchors import (
+    ANCHOR_LEVELS,
+    AnchorForest,
+    along_index,
+    best_mixture,
+    isotonic,
+)
 from condist.calibration.centre import fit_centre, tabulated
 from condist.calibration.errors import error_quantiles
 from condist.calibration.response import fit_scale, latent_cells
@@ -72,9 +78,14 @@ class CalibratedLink(Record, kind="calibrated_link"):
 
 
 def calibrate(
-    data: Dataset, index: Floats, folds: Integers, workers: Workers | None, rng: np.random.Generator
+    data: Dataset,
+    index: Floats,
+    folds: Integers,
+    workers: Workers | None,
+    rng: np.random.Generator,
+    freedom: float,
 ) -> CalibratedLink:
-    """Fit the link to rows whose ``index`` has not seen them.
+    """Fit the link to rows whose ``index`` has spent at most ``freedom`` degrees on them.
 
     With ``workers``, the anchors may follow any column. Without, the forecasts rise with the index.
     """
@@ -84,20 +95,22 @@ def calibrate(
         data, index, folds = data.take(rows, 1 / pieces[rows]), index[rows], folds[rows]
     weights, (counts, size), (z, to_index) = data.row_weights, _evidence(data), _standardised(index)
     scale = fit_scale(data.target, z, weights, counts)
-    curve, residuals = fit_centre(z, latent_cells(scale, data.target), weights, folds)
-    knots, centres = tabulated(curve, z)
+    curve, latent, residuals = fit_centre(z, latent_cells(scale, data.target), weights, folds)
+    smooth_knots, centres = tabulated(curve, z)
 
-    kernels = along_index(z, residuals, weights, folds)
-    candidates, features, forest = [kernel.held_out for kernel in kernels], None, None
+    kernels, steps = along_index(z, residuals, weights, folds), isotonic(z, latent, weights, folds)
+    candidates = [*(c.held_out for c in kernels), steps.held_out - (latent - residuals)[:, None]]
+    knots, features, forest = np.union1d(smooth_knots, steps.knots), None, None
     if workers is not None and folds.any():
         spreads = ndtri((rankdata(np.abs(residuals)) - 0.5) / len(z))
         features, columns = Features.cross_fit(data.schema, data.matrix, spreads, weights, folds)
         columns = _with_index(columns, np.interp(z, knots, np.arange(len(knots))))
         forest, held_out = AnchorForest.cross_fit(columns, residuals, weights, folds, rng, workers)
         candidates.append(held_out)
-    shares = best_mixture(candidates, residuals, weights)
-    mixed = (np.array([kernel.anchors for kernel in kernels]) @ shares[: len(kernels)]).sum(axis=0)
-    anchors = np.transpose([centres + np.interp(knots, kernels[0].knots, a) for a in mixed.T])
+    shares = best_mixture(candidates, residuals, weights, forest is not None)
+    centres, inner = np.interp(knots, smooth_knots, centres)[:, None], knots.clip(z.min(), z.max())
+    tables = [*(kernel.at(knots) for kernel in kernels), steps.at(knots) - curve(inner)[:, None]]
+    anchors = centres + (np.array(tables) @ shares[: len(tables)]).sum(axis=0)
 
     held_out = (np.array(candidates) @ shares).sum(axis=0)
     masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
@@ -107,7 +120,9 @@ def calibrate(
         held_out += np.transpose([np.interp(z, knots, change) for change in (anchors - raw).T])
     least_gaps = np.maximum(_LEAST_GAP * np.median(np.diff(held_out), axis=0), 1e-12)
     errors = _at_places(_NORMAL, _places(residuals, _completed(held_out, least_gaps)))[0]
-    places = _places(error_quantiles(errors, weights, size), _NORMAL.repeat(len(LEVELS), 0))
+    places = _places(
+        error_quantiles(errors, weights, size, freedom), _NORMAL.repeat(len(LEVELS), 0)
+    )
     if workers is None:
         table = _rising(_at_places(_completed(anchors, least_gaps), places), masses)
         # The outermost steps set the exponential tails, which must not cross either.

@@ -19,10 +19,11 @@ from condist.index.shrinkage.validation import Validation
 from condist.weighting import Weighting
 
 #: With this many independent rows for each column, an index overfits by about 0.5% of the error
-#: variance, so it needs neither a penalty nor refits.
+#: variance, so it needs no penalty.
 _AMPLE_ROWS = 200
-#: The minimiser of the rough criterion has about 1.6 times the variance of the smooth fit, so the
-#: change that holding out makes to the smooth fit understates its own.
+#: With this many, its degrees of freedom describe its overfitting well, and it needs no refits.
+_ENOUGH_ROWS = 50
+#: The minimiser of the rough criterion has about this many times the variance of the smooth fit.
 _ROUGHER = 1.5
 
 
@@ -32,6 +33,8 @@ class LinearFit(NamedTuple):
     data: Dataset
     held_out: Floats
     folds: Integers | None
+    #: The degrees of freedom that the index has spent on those rows.
+    freedom: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -47,63 +50,46 @@ class LinearFitter:
 
     def fit(self, data: Dataset) -> LinearFit:
         loss = Criterion(rows := TrainingRows.of(data, self.threads), self.weighting)
-        penalty, is_refined, folds, sample, changes = self.penalty, True, None, data, None
-        if self._needs_folds(data, rows):
+        penalty, refits, depth = self.penalty, None, _rows_for_each_column(data, rows)
+        is_chosen = self.is_automatic and (depth < _AMPLE_ROWS or penalty.l1_ratio > 0)
+        needs_refits = self.holds_out and depth < _ENOUGH_ROWS
+        if (is_chosen or needs_refits) and _has_folds(data, rows):
             sample, folds = make_folds(thinned(data), FOLDS, np.random.default_rng(0))
-            validation = Validation(
-                sample, folds, Coordinates.of(rows, penalty.is_ridge), self.threads
-            )
-            if self.is_automatic:
-                penalty = penalty._replace(strength=validation.best(penalty))
-            if self.holds_out or penalty.strength:
-                changes, is_refined = validation.held_out(penalty, self.weighting)
+            coordinates = Coordinates.of(rows, penalty.is_ridge)
+            validation = Validation(sample, folds, coordinates, self.threads)
+            penalty = penalty._replace(strength=validation.best(penalty)) if is_chosen else penalty
+            if needs_refits or penalty.strength:
+                refits = validation.held_out(penalty, self.weighting)
 
-        index = None
+        index = self._index(data, loss, penalty, refits is None or refits.is_refined)
+        z = index.of_training_rows(loss)
+        roughness = 1 if self.is_score or penalty.strength else _ROUGHER
+        if refits is None or not self.holds_out:
+            return LinearFit(index, data, z[rows.members], None, roughness * (len(index.coef) - 1))
+        size, shares = np.abs(z).max() or 1.0, rows.damped_weights / rows.damped_weights.sum()
+        spread = size * np.sqrt(shares @ np.square(z / size - shares @ (z / size)))
+        held_out = index(None, sample.matrix, data.schema, self.threads)
+        return LinearFit(index, sample, held_out + roughness * spread * refits.changes, folds)
+
+    def _index(
+        self, data: Dataset, loss: Criterion, penalty: Penalty, is_refined: bool
+    ) -> LinearIndex:
+        """The paper's estimator, unless a penalty or a sign forbids it."""
+        errors = None
+        # A ridge that the user did not ask for must not cost the tests.
         if not penalty.strength or (self.is_score and self.is_automatic and penalty.is_ridge):
             alpha, errors = (
                 solve(data, loss, self.search)
                 if self.is_score
                 else (self.search.minimise(loss), None)
             )
-            index = LinearIndex.along(alpha, loss, errors)
-        if (
-            index is None
-            or penalty.strength
-            or (penalty.signs is not None and (index.coef * penalty.signs < 0).any())
-        ):
-            errors = None if index is None or penalty.signs is not None else index.errors
-            index = LinearIndex.along(self._penalised(rows, penalty, is_refined), loss)
-            errors = None if errors is None else errors.around(index.coef)
-            index = replace(index, errors=errors, penalty=penalty.strength)
-        elif changes is not None and not self.is_score and index.criterion > 0:
-            changes *= _ROUGHER
-
-        z = index.of_training_rows(loss)
-        if changes is None or not self.holds_out:
-            return LinearFit(index, data, z[rows.members], None)
-        size, shares = np.abs(z).max() or 1.0, rows.damped_weights / rows.damped_weights.sum()
-        spread = size * np.sqrt(shares @ np.square(z / size - shares @ (z / size)))
-        return LinearFit(
-            index,
-            sample,
-            index(None, sample.matrix, data.schema, self.threads) + spread * changes,
-            folds,
-        )
-
-    def _needs_folds(self, data: Dataset, rows: TrainingRows) -> bool:
-        if (
-            rows.y[0] == rows.y[-1]
-            or len(rows) < FOLDS
-            or not (self.is_automatic or self.holds_out)
-        ):
-            return False
-        if data.groups is not None or data.time is not None:
-            return data.groups is None or np.ptp(data.groups) > 0
-        size = rows.weights.sum() ** 2 / np.square(rows.weights).sum()
-        # One column leaves only a sign to choose.
-        return size < _AMPLE_ROWS * (len(rows.shift) - 1) or (
-            self.is_automatic and self.penalty.l1_ratio > 0
-        )
+            if not penalty.strength and (
+                penalty.signs is None or (alpha * penalty.signs >= 0).all()
+            ):
+                return LinearIndex.along(alpha, loss, errors)
+        index = LinearIndex.along(self._penalised(loss.rows, penalty, is_refined), loss)
+        errors = errors.around(index.coef) if errors is not None and penalty.is_ridge else None
+        return replace(index, errors=errors, penalty=penalty.strength)
 
     def _penalised(self, rows: TrainingRows, penalty: Penalty, is_refined: bool) -> Floats:
         coordinates = Coordinates.of(rows, penalty.is_ridge)
@@ -119,3 +105,17 @@ class LinearFitter:
             return np.eye(1, len(rows.shift), first)[0] * signs[first]
         beta = problem.refined(beta, penalty, self.weighting) if is_refined else beta
         return coordinates.to_design_units(beta)
+
+
+def _rows_for_each_column(data: Dataset, rows: TrainingRows) -> float:
+    """By Kish's effective size. Groups or a time may make rows worth any less, and so give 0."""
+    if data.groups is not None or data.time is not None:
+        return 0.0
+    size = rows.weights.sum() ** 2 / np.square(rows.weights).sum()
+    # One column leaves only a sign to choose.
+    return size / (len(rows.shift) - 1) if len(rows.shift) > 1 else np.inf
+
+
+def _has_folds(data: Dataset, rows: TrainingRows) -> bool:
+    has_groups = data.groups is None or np.ptp(data.groups) > 0
+    return bool(rows.y[0] < rows.y[-1] and len(rows) >= FOLDS and has_groups)

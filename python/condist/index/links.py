@@ -45,7 +45,7 @@ class IsotonicLink(Record, kind="isotonic_link"):
 
 
 def calibrated_link(
-    data: Dataset, z: Floats, folds: Integers | None, threads: int | None
+    data: Dataset, z: Floats, folds: Integers | None, threads: int | None, freedom: float = 0.0
 ) -> CalibratedLink:
     """``threads`` is None for a link that may see only the index, and must rise with it."""
     rng, data = np.random.default_rng(0), thinned(replace(data, rows=np.arange(len(data))))
@@ -55,5 +55,5 @@ def calibrated_link(
         own = np.unique(folds[data.rows], return_inverse=True)[1]
     with serial_blas():
         return calibrate(
-            data, z[data.rows], own, None if threads is None else Workers(threads), rng
+            data, z[data.rows], own, None if threads is None else Workers(threads), rng, freedom
         )

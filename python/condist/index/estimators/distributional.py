@@ -155,7 +155,8 @@ class DistributionalIndexRegressor(
         data = uncensored(observed)
         with serial_blas():
             fit = self._fitter(search, data.schema).fit(data)
-        link = self._link(*rows_for_link(observed, data, X, fit, thread_count(self.n_jobs)))
+        rows = rows_for_link(observed, data, X, fit[:4], thread_count(self.n_jobs))
+        link = self._link(*rows, fit.freedom)
         return self._adopt(IndexModel(data.schema, fit.index, link))
 
     def summary(self, confidence: float = 0.95) -> Summary:

@@ -91,11 +91,13 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         check_rule(self.interpolation)
         check_choice(self.calibrate, "calibrate", (True, False))
 
-    def _link(self, data: Dataset, index: Floats, folds: Integers | None = None) -> Link:
-        """The link for rows whose ``index`` has not seen them."""
+    def _link(
+        self, data: Dataset, index: Floats, folds: Integers | None = None, freedom: float = 0.0
+    ) -> Link:
+        """The link for rows whose ``index`` has spent at most ``freedom`` degrees on them."""
         if is_survival(data.target):
             return SurvivalLink.of(data, index, self.n_jobs, is_smooth=self.calibrate)
         if not self.calibrate:
             return IsotonicLink.of(index, data.target, data.weights, self.n_jobs)
         threads = thread_count(self.n_jobs) if self._follows_columns else None
-        return calibrated_link(data, index, folds, threads)
+        return calibrated_link(data, index, folds, threads, freedom)
