@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats, Seed
@@ -164,9 +163,7 @@ def check_share(value: object, name: str) -> None:
 def check_aligned(arguments: Mapping[str, object]) -> None:
     """Rows pair by position, so refuse pandas objects whose labels pair them in another way."""
     labelled: dict[str, Any] = {
-        name: value.index
-        for name, value in arguments.items()
-        if is_pandas_series(value) or is_pandas_dataframe(value)
+        name: value.index for name, value in arguments.items() if hasattr(value, "iloc")
     }
     for (name, own), (other, theirs) in pairwise(labelled.items()):
         is_comparable = len(own) == len(theirs) and own.nlevels == theirs.nlevels

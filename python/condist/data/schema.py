@@ -72,7 +72,8 @@ class Schema(Record, kind="schema"):
         for j, place in enumerate(places):
             if place is not None and columns.shape[0]:
                 matrix[j] = self._column(columns, place, j)
-        if (np.abs(matrix) < self._limits).all():
+        are_known = (matrix[j].max(initial=0) < len(v) for j, v in enumerate(self.levels) if v)
+        if all(are_known) and np.isfinite(matrix).all():
             return matrix.T
         new = self._new_categories(columns, places, matrix) if self.missing == "error" else []
         titles = [columns.title(place or 0) for place in places]

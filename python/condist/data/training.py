@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from condist._typing import Floats, Integers
 from condist.data import coding
@@ -95,27 +96,20 @@ class TrainingTable:
         values = values if rows is None else values[:, rows]
 
         typical: list[float | Floats] = _trimmed_means(values[:, :: 1 + values.shape[1] // _PROBES])
-        gaps = []
-        for j, column in enumerate(values):
-            if levels[j] is None and self.is_finite:
-                continue
-            if (is_gap := np.isnan(column)).all() or (
-                used is None and kinds[j] == "text" and _is_identifier(column[~is_gap])
-            ):
+        gaps: list[int] = []
+        for j, (column, known) in enumerate(zip(values, self.levels, strict=True)):
+            is_gap = np.zeros(1, bool) if self.is_finite else np.isnan(column)
+            if known is not None and kinds[j] != "unused" and not is_gap.all():
+                levels[j], counts, typical[j] = _learn_levels(column, known, is_gap, weights)
+                # No model can learn from labels that most rows have to themselves.
+                is_own = (counts == 1).sum() > max(len(column), coding.MANY_VALUES) / 2
+                is_gap = np.array([is_own and kinds[j] == "text" and used is None])
+            if is_gap.all():
                 column[:], kinds[j], levels[j], typical[j] = 0, "unused", None, 0.0
-            elif (known := levels[j]) is not None:
-                codes = np.where(is_gap, len(known), column).astype(np.intp)
-                totals = np.bincount(codes, weights)
-                column[:] = (np.cumsum(totals > 0) - 1)[codes]
-                names = (*known, coding.MISSING)
-                levels[j] = tuple(names[k] for k in np.flatnonzero(totals).tolist())
-                typical[j] = totals[totals > 0] / totals.sum()
             elif is_gap.any():
                 own = None if weights is None else weights[~is_gap]
-                typical[j] = float(
-                    np.quantile(column[~is_gap], 0.5, method="inverted_cdf", weights=own)
-                )
-                gaps.append(j)
+                median = np.quantile(column[~is_gap], 0.5, method="inverted_cdf", weights=own)
+                gaps, typical[j] = [*gaps, j], float(median)
         if not self.is_finite and {*kinds} == {"unused"} and missing != "ignore" and used is None:
             raise ValueError(
                 "X has no column to fit: each is missing throughout, or identifies rows."
@@ -140,6 +134,15 @@ def _trimmed_means(columns: Floats) -> list[float | Floats]:
     return (inner / inner.shape[1]).sum(axis=1).tolist()
 
 
-def _is_identifier(codes: Floats) -> bool:
-    """Whether most rows have a label of their own, from which no model can learn."""
-    return (np.bincount(codes.astype(np.intp)) == 1).sum() > max(len(codes), coding.MANY_VALUES) / 2
+def _learn_levels(
+    column: Floats, known: tuple[str, ...], is_gap: NDArray[np.bool_], weights: Floats | None
+) -> tuple[tuple[str, ...], Integers, Floats]:
+    """The levels that occur, with their counts and shares. The column is recoded in place."""
+    if is_gap.any():
+        column[is_gap] = len(known)
+    counts = np.bincount(codes := column.astype(np.intp))
+    totals = counts if weights is None else np.bincount(codes, weights)
+    if not counts.all():
+        column[:] = (np.cumsum(counts > 0) - 1)[codes]
+    names, seen = (*known, coding.MISSING), np.flatnonzero(counts)
+    return tuple(names[k] for k in seen.tolist()), counts, totals[seen] / totals.sum()
