@@ -215,3 +215,14 @@ def test_the_standard_errors_hold_the_summarys_intervals_at_any_scale():
 
 def test_a_penalty_of_the_users_gives_no_p_values():
     assert "p" not in scored(*sample(200, 0), penalty=0.1).summary().columns
+
+
+def test_bands_keep_the_signs_and_the_time_that_were_given_by_name():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"day": np.arange(200.0), "a": rng.normal(size=200), "b": rng.normal(size=200)}
+    )
+    y = X["a"] - X["b"] + rng.normal(size=200)
+    model = DistributionalIndexRegressor(signs={"b": 1}, time="day").fit(X, y)
+    coef = confidence_bands(model, X, y, n_resamples=20).coef
+    assert coef.lower[2] == coef.upper[2] == 0

@@ -24,7 +24,7 @@ _SCORE_STEP = 0.3
 def fit_scale(y: Floats, z: Floats, weights: Floats, counts: Floats) -> ResponseScale:
     """``z`` is the index, and ``counts`` says how many independent observations each row is."""
     values, places = np.unique(y, return_inverse=True)
-    shares, ties = np.bincount(places, weights / weights.sum()), np.bincount(places, counts)
+    shares, ties = (np.bincount(places, v).astype(float) for v in (weights / weights.sum(), counts))
     is_atom = (ties >= max(_ATOM_COUNT, _ATOM_SHARE * ties.sum()) - 1e-9) | (len(values) == 1)
     lattice = _lattice(values, bool(is_atom[1:].any()))
     half = 0.5 / lattice if lattice else 0.0
@@ -71,10 +71,10 @@ def _normal_scores(
     is_first = np.diff(
         [middle // _SCORE_STEP, steps * (np.abs(middle) < 1.5)], prepend=-np.inf
     ).any(axis=0)
-    bins = np.cumsum(is_first | stands_alone | np.roll(stands_alone, 1))[~is_atom]
-    bins, own = np.unique(bins, return_inverse=True)[1], shares[~is_atom]
+    runs = np.cumsum(is_first | stands_alone | np.roll(stands_alone, 1))[~is_atom]
+    bins, own = np.unique(runs, return_inverse=True)[1], shares[~is_atom]
     own = own / np.bincount(bins, own)[bins]
-    rare = [np.bincount(bins, own * v[~is_atom]) for v in (middle, values)]
+    rare = [np.bincount(bins, own * v[~is_atom]).astype(float) for v in (middle, values)]
     # Beside an atom, the rest of its lattice cell has no mass.
     atoms, sides = values[is_atom], [low[is_atom], high[is_atom]]
     latent = np.concatenate([rare[0], sides[0], sides[0], sides[1], sides[1]])
@@ -95,7 +95,8 @@ def _lattice(values: Floats, has_atoms: bool) -> float:
 
 def _spaced(low: float, high: float, transform: Transform) -> Floats:
     """Points from low to high whose transforms are equally far apart."""
-    steps = np.linspace(*transform(np.array([low, high])), _KNOTS)[1:-1]
+    first, last = transform(np.array([low, high]))
+    steps = np.linspace(first, last, _KNOTS)[1:-1]
     inner = (np.sinh(steps) * transform.width + transform.origin) * transform.size
     return np.unique(np.r_[low, inner.clip(low, high), high])
 

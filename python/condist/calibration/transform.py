@@ -49,9 +49,11 @@ class Transform(NamedTuple):
         """The candidate with the least `unevenness` around the index z."""
         loss = unevenness(y, z)
 
-        def of(transform: Self) -> float:
+        def of(transform: Transform) -> float:
             origin, width = transform.origin, transform.width
-            return loss(transform, lambda v: 1 / np.hypot(v / transform.size - origin, width))
+            return loss(
+                transform.__call__, lambda v: 1 / np.hypot(v / transform.size - origin, width)
+            )
 
         return min(cls._candidates(y), key=of)
 

@@ -160,7 +160,7 @@ def check_share(value: object, name: str) -> None:
         raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
 
 
-def check_aligned(arguments: Mapping[str, object]) -> None:
+def check_aligned(arguments: Mapping[str, Any]) -> None:
     """Rows pair by position, so refuse pandas objects whose labels pair them in another way."""
     labelled: dict[str, Any] = {
         name: value.index for name, value in arguments.items() if hasattr(value, "iloc")

@@ -30,7 +30,7 @@ def in_canonical_order(data: Dataset) -> Dataset:
     if not data.is_frequency:
         return data.take(np.argsort(labels, kind="stable"))
     firsts = np.unique(labels, return_index=True)[1]
-    return replace(data.take(firsts), weights=np.bincount(labels, data.row_weights))
+    return replace(data.take(firsts), weights=np.bincount(labels, data.row_weights).astype(float))
 
 
 def thinned(data: Dataset) -> Dataset:

@@ -78,7 +78,7 @@ class Schema(Record, kind="schema"):
         new = self._new_categories(columns, places, matrix) if self.missing == "error" else []
         titles = [columns.title(place or 0) for place in places]
         refuse_gaps(matrix, titles, self.missing, self.complete, new)
-        is_unseen = np.isnan(matrix).any(axis=1)
+        is_unseen = np.any(np.isnan(matrix), axis=1)
         is_unseen[list(self.gaps)] = False
         is_unseen &= [known is None for known in self.levels]
         is_unseen |= (self.filled(matrix) == self._limits).any(axis=1)

@@ -1,6 +1,7 @@
 """Rows and columns of a table that is handed on as it is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -27,7 +28,7 @@ def as_at_fit(X: Table, names: Sequence[str] | None, library: str | None) -> Tab
         cells = {
             name: columns.fetch(j).values.tolist() for j, name in enumerate(columns.names or ())
         }
-        X = nw.from_dict(cells, backend=nw.Implementation(library)).to_native()
+        X = frame_of(cells, library)
     frame = nw.from_native(X, pass_through=True)
     has_them = names and isinstance(frame, nw.DataFrame) and {*names} <= {*frame.columns}
     return frame[list(names or ())].to_native() if has_them else X
@@ -40,3 +41,9 @@ def take_rows(X: Table, rows: Integers) -> Table:
     if hasattr(X, "tocsr"):
         return X.tocsr()[rows]
     return [X[row] for row in rows] if isinstance(X, Sequence) else np.asarray(X)[rows]
+
+
+def frame_of(columns: Mapping[str, Any], library: str) -> Table:
+    """A frame of the library with this name."""
+    backend: Any = nw.Implementation(library)
+    return nw.from_dict(columns, backend=backend).to_native()

@@ -39,7 +39,8 @@ class TrainingTable:
             raise ValueError(f"X has {rows} rows, but a fit needs 1 to {MAX_ROWS:,}.")
         if width > MAX_COLUMNS:
             raise ValueError(f"X has {width} columns; the limit is {MAX_COLUMNS}.")
-        kinds, levels = ["numbers"] * width, [None] * width
+        kinds = ["numbers"] * width
+        levels: list[tuple[str, ...] | None] = [None] * width
         if columns.matrix is not None:
             values = read_numbers(columns.matrix, "X")[0].T
         else:

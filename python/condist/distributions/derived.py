@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,10 +18,14 @@ from condist.distributions.curves import QuantileDistributions
 #: A broken line through the quantiles at these levels has moments within about 1e-5.
 _FINE_LEVELS = expit(2 * np.sinh(np.linspace(-3.1, 3.1, 1501)))
 _ROWS_AT_ONCE = 2048
+_Method = TypeVar("_Method")
 
 
-def _if_parts_have(name: str) -> Any:
-    return available_if(lambda self: all(hasattr(part, name) for part in self.parts))
+def _if_parts_have(name: str) -> Callable[[_Method], _Method]:
+    decorator: Callable[[_Method], _Method] = available_if(
+        lambda self: all(hasattr(part, name) for part in self.parts)
+    )
+    return decorator
 
 
 class DerivedDistributions(Distributions):

@@ -1,7 +1,6 @@
 """Fits the direction of the distributional index, and gives each row a held-out index."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +26,8 @@ _ENOUGH_ROWS = 50
 _ROUGHER = 1.5
 
 
-class LinearFit(NamedTuple):
+@dataclass(frozen=True)
+class LinearFit:
     index: LinearIndex
     #: The rows on which to fit the link, with their index and any folds.
     data: Dataset
@@ -101,7 +101,7 @@ class LinearFitter:
             signs = (
                 signs if penalty.signs is None else np.where(penalty.signs, penalty.signs, signs)
             )
-            first = np.argmax(signs * problem.cross)
+            first = int(np.argmax(signs * problem.cross))
             return np.eye(1, len(rows.shift), first)[0] * signs[first]
         beta = problem.refined(beta, penalty, self.weighting) if is_refined else beta
         return coordinates.to_design_units(beta)

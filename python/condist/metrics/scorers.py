@@ -36,8 +36,9 @@ class Scorer(BaseEstimator):
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> float:
-        options = self.options | ({} if sample_weight is None else {"sample_weight": sample_weight})
-        known = {} if offset is None else {"offset": offset}
+        weights: dict[str, Any] = {} if sample_weight is None else {"sample_weight": sample_weight}
+        options = self.options | weights
+        known: dict[str, Any] = {} if offset is None else {"offset": offset}
         if self.metric in (scores.coverage, scores.interval_score):
             intervals = predict_interval(estimator, X, options.get("coverage", 0.9), **known)
             if self.metric is scores.coverage:

@@ -122,7 +122,10 @@ def _columns(X: Table) -> dict[str, _Variable]:
     data = Dataset.read(X, allow_vector=True, missing="ignore")
     schema, matrix = data.schema, data.matrix
     described = zip(schema.labels, matrix.T, schema.levels, schema.is_date, strict=True)
-    return {label: _Variable(literal(label), *rest) for label, *rest in described}
+    return {
+        label: _Variable(literal(label), values, levels, is_date)
+        for label, values, levels, is_date in described
+    }
 
 
 def _choose(columns: dict[str, _Variable], against: Any, pit: Floats) -> _Variable:

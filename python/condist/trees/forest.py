@@ -56,7 +56,7 @@ class Forest(Record, kind="forest"):
 
     def first(self, count: int) -> Self:
         """The sum of only the first trees."""
-        end = np.append(self.roots, len(self.values))[count]
+        end = int(self.roots[count]) if count < len(self.roots) else len(self.values)
         nodes = self.children[: 2 * end], self.columns[:end], self.values[:end]
         return type(self)(self.roots[:count], *nodes)
 

@@ -14,7 +14,8 @@ from condist.distributions import Distributions
 from condist.distributions.interpolation import locate
 from condist.distributions.survival import SurvivalDistributions
 from condist.distributions.survival_fit import SurvivalFit
-from condist.index.model import Index
+from condist.index.fitting import LinearFit
+from condist.index.learners.crossing import CrossFit
 from condist.storage import Record
 
 
@@ -39,7 +40,7 @@ def rows_for_link(
     observed: Dataset,
     data: Dataset,
     X: Table,
-    fit: tuple[Index, Dataset, Floats, Integers | None],
+    fit: LinearFit | CrossFit,
     threads: int,
 ) -> tuple[Dataset, Floats, Integers | None]:
     """The held-out rows of a ``fit`` to ``data``, with their index and folds.
@@ -47,7 +48,7 @@ def rows_for_link(
     If ``data`` was made from censored rows, these are the ``observed`` ones, and the rows that it
     left out join them. The index has not seen those either.
     """
-    index, held, held_out, folds = fit
+    index, held, held_out, folds = fit.index, fit.data, fit.held_out, fit.folds
     if data is observed:
         return held, held_out, folds
     rows = np.arange(len(observed)) if observed.rows is None else observed.rows

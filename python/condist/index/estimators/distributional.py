@@ -155,7 +155,7 @@ class DistributionalIndexRegressor(
         data = uncensored(observed)
         with serial_blas():
             fit = self._fitter(search, data.schema).fit(data)
-        rows = rows_for_link(observed, data, X, fit[:4], thread_count(self.n_jobs))
+        rows = rows_for_link(observed, data, X, fit, thread_count(self.n_jobs))
         link = self._link(*rows, fit.freedom)
         return self._adopt(IndexModel(data.schema, fit.index, link))
 
@@ -183,7 +183,7 @@ class DistributionalIndexRegressor(
         if not (isinstance(self.l1_ratio, Real) and 0 <= float(self.l1_ratio) <= 1):
             raise ValueError(f"l1_ratio must lie between 0 and 1, not {self.l1_ratio!r}.")
         strength = 0.0 if is_automatic else float(self.penalty)
-        penalty = Penalty(strength, float(self.l1_ratio), _signs(self.signs, schema))
+        penalty = Penalty(strength, float(self.l1_ratio), coefficient_signs(self.signs, schema))
         if self.search == "grid" and (self.method == "score" or strength or not penalty.is_ridge):
             raise ValueError(
                 "search='grid' is the paper's procedure, so it needs method='least_squares', and "
@@ -200,7 +200,7 @@ class DistributionalIndexRegressor(
         )
 
 
-def _signs(signs: Any, schema: Schema) -> Floats | None:
+def coefficient_signs(signs: Any, schema: Schema) -> Floats | None:
     """A sign for each coefficient. That of a categorical column holds for all its categories."""
     if not (signs is None or isinstance(signs, Mapping)):
         raise TypeError(f"signs must map columns to +1 or -1, not be a {type(signs).__name__}.")

@@ -104,7 +104,9 @@ class IsotonicDistributionalRegressor(
         """
         return self._index(X)
 
-    def _link(self, data: Dataset, index: Floats, folds: Integers | None = None) -> Link:
+    def _link(
+        self, data: Dataset, index: Floats, folds: Integers | None = None, freedom: float = 0.0
+    ) -> Link:
         is_partial, is_censored = index.ndim > 1, is_survival(data.target)
         if is_partial and is_censored:
             raise ValueError(
@@ -119,7 +121,7 @@ class IsotonicDistributionalRegressor(
             )
         if is_partial:
             return PartialOrderLink.of(index, data.target, data.row_weights, self.n_jobs)
-        return super()._link(data, index, folds)
+        return super()._link(data, index, folds, freedom)
 
     def _rule(self) -> str:
         mirrored = {"lower": "higher", "higher": "lower"} if self._model.index.sign < 0 else {}

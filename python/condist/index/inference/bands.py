@@ -22,13 +22,15 @@ from condist.data import (
     check_aligned,
     check_share,
 )
-from condist.index.estimators.distributional import DistributionalIndexRegressor
+from condist.index.estimators.distributional import DistributionalIndexRegressor, coefficient_signs
 from condist.index.estimators.isotonic import IsotonicDistributionalRegressor
 from condist.index.inference.uncertainty import coefficient_intervals
 from condist.index.orders import OrderIndex
 from condist.index.search.rows import contiguous
 
 _MIN_ROWS = 20
+#: A refit need only come much nearer to its minimum than the subsamples' minima are to each other.
+_EFFORT = 0.05
 #: Bounds the memory of a draw when the weights are huge counts.
 _MAX_DRAWN = 1 << 20
 
@@ -76,7 +78,7 @@ def confidence_bands(
     model : DistributionalIndexRegressor or IsotonicDistributionalRegressor
         Already fitted to ``X``, ``y`` and ``sample_weight``.
     X, y, sample_weight
-        Its training data. Whole-number weights count as copies of their rows. With other weights,
+        Its training data. Frequency weights count as copies of their rows. With relative weights,
         a row is drawn whole.
     X_new : table, optional
         The rows at which to give quantiles. By default there are none.
@@ -109,12 +111,7 @@ def confidence_bands(
     )
     scheme = _Subsampling(weights, model.weight_type == "frequency")
     subsamples = scheme.draw(n_resamples, as_generator(random_state, "random_state"))
-    quiet = (
-        {"verbose": False, "penalty": getattr(model, "penalty_", 0)}
-        if isinstance(model, DistributionalIndexRegressor)
-        else {}
-    )
-    template = clone(model).set_params(n_jobs=1, calibrate=False, **quiet)
+    template = _template(model)
     # This machine's cores say nothing of how many fits a cluster can take.
     backend, _ = get_active_backend(prefer="threads")
     is_local = getattr(backend, "uses_threads", False)
@@ -132,6 +129,21 @@ def confidence_bands(
     return Bands(
         _coefficient_band(_coefficients(model), coefs, matrix[weights > 0], shrinkage, confidence),
         Band(estimate, estimate - radius, estimate + radius),
+    )
+
+
+def _template(model: Any) -> Any:
+    """The estimator of the subsamples, whose columns are coded and have lost their names."""
+    template = clone(model).set_params(n_jobs=1, calibrate=False)
+    if not isinstance(model, DistributionalIndexRegressor):
+        return template
+    signs = coefficient_signs(model.signs, model._model.schema)
+    return template.set_params(
+        verbose=False,
+        time=None,
+        penalty=model.penalty_,
+        effort=_EFFORT * model.effort,
+        signs=None if signs is None else {j: int(s) for j, s in enumerate(signs) if s},
     )
 
 

@@ -105,10 +105,8 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
         """The lower and the upper ends, in two rows."""
         count = max(_DRAWS_FOR_MOMENTS, _NUMBERS_FOR_QUANTILES // len(self.alpha))
         ends = coefficient_intervals(self._scaled(self._draw(count)), confidence)
-        held = [
-            _normalised(self._scaled(self.alpha)),
-            *[self.estimate] * (self.estimate is not None),
-        ]
+        held = [_normalised(self._scaled(self.alpha))]
+        held += [] if self.estimate is None else [self.estimate]
         return np.array([np.min([ends[0], *held], axis=0), np.max([ends[1], *held], axis=0)])
 
     def _draw(self, count: int) -> Floats:

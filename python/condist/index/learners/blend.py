@@ -57,7 +57,8 @@ class Blend(Record, kind="blend"):
         rest, plain = (weights, folds, rng, workers), np.column_stack([plain, linear])
         kernels, smooth = cross_fit_kernels(plain, target, *rest)
 
-        units, numeric = [], plain[:, features.numeric]
+        units: list[UnitCurves] = []
+        numeric = plain[:, features.numeric]
         for j, levels in enumerate(data.schema.levels):
             if MOST_INDICATORS < len(levels or ()) <= len(data) / 4 and numeric.size:
                 errors = target - smooth
@@ -68,12 +69,12 @@ class Blend(Record, kind="blend"):
                     units, smooth = [*units, curves], smooth + own
 
         stacked = np.column_stack([plain, smooth])
-        forests, predictions = zip(
+        fits = [
             _joined(extra_trees(stacked, target - smooth, *rest), stacked, folds),
             _joined(extra_trees(plain, target, *rest), plain, folds),
             _joined(cross_boost(plain, target, *rest), plain, folds),
-            strict=True,
-        )
+        ]
+        forests, predictions = zip(*fits, strict=True)
         table = np.column_stack([linear, smooth, smooth + predictions[0], *predictions[1:]])
         shares = nnls(table * np.sqrt(weights)[:, None], target * np.sqrt(weights))[0].tolist()
         pairs = zip(forests, shares[2:], strict=True)

@@ -1,7 +1,7 @@
 """Cross-fitting: an index for new rows, and for each training row one that has not seen it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from condist.index.learners.given import GivenRegressors
 LearnedIndex: TypeAlias = Blend | GivenRegressors
 
 
-class CrossFit(NamedTuple):
+@dataclass(frozen=True)
+class CrossFit:
     index: LearnedIndex
     #: The rows that were held out, with their index and their fold.
     data: Dataset

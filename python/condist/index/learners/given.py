@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from inspect import Parameter, signature
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
@@ -17,7 +16,7 @@ from condist._base import Estimator
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.data import Dataset, Schema, as_vector
-from condist.data.tables import as_at_fit, count_rows, library_of, take_rows
+from condist.data.tables import as_at_fit, count_rows, frame_of, library_of, take_rows
 from condist.storage import Record
 
 #: The parameters through which scikit-learn, LightGBM, XGBoost and CatBoost refer to columns.
@@ -111,7 +110,7 @@ class GivenRegressors(Record, kind="given_regressors"):
         if self.library is None:
             return schema.with_indicators(matrix)
         columns = dict(zip(schema.labels, matrix.T, strict=True))
-        return nw.from_dict(columns, backend=nw.Implementation(self.library)).to_native()
+        return frame_of(columns, self.library)
 
 
 def check_regressor(estimator: Any) -> None:

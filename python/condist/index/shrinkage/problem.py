@@ -45,7 +45,8 @@ class Penalty(NamedTuple):
     def solve(self, gram: Floats, cross: Floats, start: Floats) -> Floats:
         """The minimiser of ``b' gram b / 2 - cross' b`` plus the penalty."""
         if self.is_ridge:
-            return np.linalg.solve(gram + self.parts[1] * np.eye(len(gram)), cross)
+            ridged: Floats = gram + self.parts[1] * np.eye(len(gram))
+            return np.linalg.solve(ridged, cross).astype(float, copy=False)
         beta, signs = start.copy(), np.zeros(len(cross)) if self.signs is None else self.signs
         _core.elastic_net(gram.ravel(), cross, self.parts, signs, beta)
         return beta
@@ -80,7 +81,7 @@ class Problem:
 
     def standardised(self, beta: Floats) -> Floats:
         """Scaled so that the index has variance 1, unless it is constant."""
-        return beta / (np.sqrt(max(beta @ self.gram @ beta, 0)) or 1)
+        return beta / (np.sqrt(max(float(beta @ self.gram @ beta), 0)) or 1)
 
     def refined(self, beta: Floats, penalty: Penalty, weighting: Weighting) -> Floats:
         """Follow the nonlinear link from a linear fit. A sparse fit gains no columns."""
@@ -118,9 +119,10 @@ def _descend(
         return a
 
     def judged(a: Floats) -> tuple[float, float, Floats]:
-        a = a / (np.sqrt(max(a @ gram @ a, 0)) or 1)
+        a = a / (np.sqrt(max(float(a @ gram @ a), 0)) or 1)
         r = correlation * np.sqrt(max(constant - loss(a / factor)[0], 0) / (constant - start))
-        return round(max(r - l1 * np.abs(a).sum(), 0) ** 2 / (1 + l2 * a @ a), 10), r, a
+        merit = max(r - l1 * np.abs(a).sum(), 0) ** 2 / (1 + l2 * float(a @ a))
+        return round(merit, 10), r, a
 
     merit, r, a = judged(a)
     for _ in range(_MAX_STEPS):
