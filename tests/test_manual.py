@@ -52,11 +52,6 @@ def test_the_docstring_examples_give_what_they_show(module, empty_folder):
     assert doctest.testmod(module, extraglobs=public, verbose=False).failed == 0
 
 
-def test_the_api_reference_is_current():
-    script = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
-    assert script["page"]() == script["PAGE"].read_text(encoding="utf-8"), "run docs/make_api.py"
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_of_a_page_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))

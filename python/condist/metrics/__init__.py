@@ -1,4 +1,12 @@
-"""Scores of forecasts. Each takes the observations first, and for a loss lower is better."""
+"""Scores of forecasts. Each takes the observations first, and for a loss lower is better.
+
+Attributes
+----------
+crps_scorer : callable
+    Minus the mean CRPS, for scikit-learn's ``scoring``.
+concordance_scorer : callable
+    Harrell's concordance, for ``scoring``.
+"""
 
 from condist.metrics.calibration import reliability_curve
 from condist.metrics.comparison import Comparison, compare

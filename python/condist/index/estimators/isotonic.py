@@ -20,8 +20,13 @@ class IsotonicDistributionalRegressor(
 ):
     """The distribution of a response that rises, or falls, stochastically with its covariates.
 
-    It has no tuning parameter, and among such fits it has the least training CRPS. Several columns
-    are compared by a partial ``order``. With one column, the response may be right-censored.
+    This is isotonic distributional regression (Henzi, Ziegel and Gneiting, 2021). At each threshold
+    t, it minimises the weighted sum of ``(1{y <= t} - F(x, t))**2`` over the functions F that fall
+    with x, or rise if ``increasing=False``. It has no tuning parameter, and among such fits it has
+    the least training CRPS.
+
+    Several columns are compared by a partial ``order``. With one column, the response may be
+    right-censored (Bladt, Henzi, van den Heuvel and Ziegel, 2026).
 
     Parameters
     ----------

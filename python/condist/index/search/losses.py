@@ -145,7 +145,9 @@ def criterion(
 ) -> float | Floats:
     """The weighted least squares criterion of the index ``X @ alpha``, at its best monotone F.
 
-    This is the mean over the rows of the integral of ``(1{y <= t} - F(index, t))**2`` over Q.
+    This is equation (3) of Balabdaoui, Henzi and Looser (2024): the weighted mean over the rows of
+    the integral of ``(1{y <= t} - F(alpha'x, t))**2 dQ(t)``, where F is the isotonic distributional
+    regression of y on the index.
 
     Parameters
     ----------
