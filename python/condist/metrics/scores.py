@@ -30,7 +30,7 @@ def crps(
         `brier_score` over the follow-up, from 0 to the last time in y.
     forecast : Distributions
         The result of ``predict_distribution``. Its method ``crps`` gives the score of each row.
-    weighting : default="lebesgue"
+    weighting : str or measure, default="lebesgue"
         A measure over thresholds, for the threshold-weighted score: "empirical", a SciPy
         distribution, a non-decreasing function, or `Atoms`.
     sample_weight : array of shape (n,), optional

@@ -38,7 +38,7 @@ class DistributionalIndexRegressor(
 
     Parameters
     ----------
-    weighting : default="empirical"
+    weighting : str or measure, default="empirical"
         The measure Q over thresholds: "empirical", which makes ``coef_`` depend on y only through
         its ranks; "lebesgue", the plain CRPS; a SciPy distribution; a distribution function; or
         `Atoms`.

@@ -37,10 +37,7 @@ class MeanLink(Record, kind="mean_link"):
 class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndexRegressor"):
     """The model E[Y | x] = g(alpha'x) for an unknown increasing g, fitted by least squares.
 
-    Parameters
-    ----------
-    search, interpolation, n_jobs, random_state, verbose, effort, missing, weight_type
-        As in `DistributionalIndexRegressor`.
+    Its parameters are as in `DistributionalIndexRegressor`.
 
     Attributes
     ----------

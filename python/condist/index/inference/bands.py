@@ -77,9 +77,11 @@ def confidence_bands(
     ----------
     model : DistributionalIndexRegressor or IsotonicDistributionalRegressor
         Already fitted to ``X``, ``y`` and ``sample_weight``.
-    X, y, sample_weight
-        Its training data. Frequency weights count as copies of their rows. With relative weights,
-        a row is drawn whole.
+    X, y : table and array of n rows
+        Its training data.
+    sample_weight : array of shape (n,), optional
+        Frequency weights count as copies of their rows. With relative weights, a row is drawn
+        whole.
     X_new : table, optional
         The rows at which to give quantiles. By default there are none.
     levels : array of shape (k,), default=(0.1, 0.5, 0.9)

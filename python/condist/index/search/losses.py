@@ -155,7 +155,7 @@ def criterion(
     y : array of shape (n,)
     alpha : array of shape (d,) or (m, d)
         Directions, of any length. Categories are coded as in ``coef_``.
-    weighting : default="empirical"
+    weighting : str or measure, default="empirical"
         The measure Q, as in `DistributionalIndexRegressor`.
     sample_weight : array of shape (n,), optional
     n_jobs : int, optional

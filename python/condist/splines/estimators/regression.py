@@ -57,8 +57,8 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     deviance_ : float
         The weighted sum of the squared deviance residuals.
     theta_, power_ : float
-        The negative binomial's variance is mean + mean**2 / theta, and the Tweedie's is
-        dispersion * mean**power.
+        The negative binomial's variance is ``mean + mean**2 / theta``, and the Tweedie's is
+        ``dispersion * mean**power``.
 
     Examples
     --------
