@@ -23,6 +23,8 @@ nav:
   - Working with them:
       - inputs.md
       - evaluation.md
+      - time-series.md
+      - explaining.md
       - gam-report.md
       - survival-report.md
   - Reference:
