@@ -25,6 +25,7 @@ from condist import (
     DistributionalIndexRegressor,
     IsotonicDistributionalRegressor,
     MonotoneIndexRegressor,
+    confidence_bands,
     criterion,
 )
 from condist.index.search.losses import Criterion, SquaredError
@@ -32,6 +33,7 @@ from condist.index.search.rows import TrainingRows
 from index_designs import HARD_SHAPES, paper
 from isodistrreg import IDR
 from scipy.optimize import isotonic_regression
+from sklearn.linear_model import LassoCV
 from timing import in_new_process, peak_bytes, race, show
 
 MILLION = 1_000_000
@@ -129,8 +131,10 @@ def fits():
     for n, d in [(8192, 3), (MILLION, 20)]:
         X, y, alpha = paper(n, rng, d)
         other, unit = (sort(n), "sorts") if d > 3 else (partial(IDR, y=y, X=X @ alpha), "peer fits")
-        ours, theirs = race(partial(DistributionalIndexRegressor(n_jobs=2).fit, X, y), other)
+        models = (DistributionalIndexRegressor(n_jobs=2, calibrate=c) for c in (True, False))
+        ours, plain, theirs = race(*(partial(model.fit, X, y) for model in models), other)
         show(f"default fit, n = {n:,}, d = {d}", ours, f"{ours / theirs:.3g} {unit}")
+        show("the same with `calibrate=False`", plain, f"{plain / theirs:.3g} {unit}")
 
     def scipy_loss(loss, alphas):
         def error(alpha):
@@ -146,6 +150,36 @@ def fits():
     fit = partial(MonotoneIndexRegressor().fit, *paper(MILLION, rng)[:2])
     ours, theirs = race(fit, over_scipy)
     show("monotone fit, n = 1,000,000", ours, f"{theirs / ours:.1f}x the same search over SciPy")
+
+
+def wide():
+    """Five of 2,000 columns matter, through a nonlinear link. The lasso's link is the peer's."""
+    levels, losses, times = np.arange(1, 100) / 100, [], []
+
+    def ours():
+        model = DistributionalIndexRegressor(l1_ratio=1, n_jobs=1).fit(X[:200], y[:200])
+        return model.predict_distribution(X[200:]).quantiles(levels)
+
+    def peer():
+        lasso = LassoCV().fit(X[:200], y[:200])
+        fit = IDR(y=y[:200], X=lasso.predict(X[:200]))
+        return fit.quantile(lasso.predict(X[200:])[:, None], levels)
+
+    for _ in range(5):
+        X = rng.normal(size=(1200, 2000))
+        y = np.exp(X[:, :5].sum(axis=1) / np.sqrt(5)) + 0.3 * rng.normal(size=len(X))
+        errors = y[200:, None] - np.array([ours(), peer()])
+        losses.append(np.maximum(levels * errors, (levels - 1) * errors).mean(axis=(1, 2)))
+        times.append(race(ours, peer, seconds=0, rounds=1))
+    (own, other), (seconds, theirs) = np.mean(losses, axis=0), np.mean(times, axis=0)
+    result = f"{seconds / theirs:.2f} of the time and {own / other:.2f} of the CRPS of the lasso"
+    show("`l1_ratio=1`, n = 200, d = 2,000", seconds, result)
+
+    X, y, _ = paper(20, rng, 5000)
+    show("default fit, n = 20, d = 5,000", *race(partial(DistributionalIndexRegressor().fit, X, y)))
+    X, y, _ = paper(300, rng, 5)
+    bands = partial(confidence_bands, DistributionalIndexRegressor().fit(X, y), X, y, n_jobs=1)
+    show("`confidence_bands`, n = 300, d = 5", *race(bands, rounds=1))
 
 
 def peak_bytes_a_row(d):
@@ -198,7 +232,7 @@ def tables(folder):
 
 
 if __name__ == "__main__":
-    plain = criteria, shapes, threads, forecasts, fits, memory, others
+    plain = criteria, shapes, threads, forecasts, fits, wide, memory, others
     sections = {f.__name__: f for f in (*plain, orders, censoring, survival_tables)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=list(sections), help=", ".join(sections))

@@ -81,6 +81,10 @@ CASES = {
 }
 #: With the fits that differ from those of `CASES` in what they save.
 SAVED_CASES = CASES | {
+    "negative_binomial": Case(
+        condist.SplineRegressor(family="negative_binomial"), CASES["poisson"].respond
+    ),
+    "tweedie": Case(condist.SplineRegressor(family="tweedie")),
     "partial_order": Case(condist.IsotonicDistributionalRegressor()),
     "exchangeable": Case(condist.IsotonicDistributionalRegressor(order="increasing_convex")),
     "censored_isotonic": Case(condist.IsotonicDistributionalRegressor(), _censored, columns=1),

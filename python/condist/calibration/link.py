@@ -107,17 +107,24 @@ def calibrate(
         columns = _with_index(columns, np.interp(z, knots, np.arange(len(knots))))
         forest, held_out = AnchorForest.cross_fit(columns, residuals, weights, folds, rng, workers)
         candidates.append(held_out)
-    shares = best_mixture(candidates, residuals, weights, forest is not None)
     centres, inner = np.interp(knots, smooth_knots, centres)[:, None], knots.clip(z.min(), z.max())
     tables = [*(kernel.at(knots) for kernel in kernels), steps.at(knots) - curve(inner)[:, None]]
-    anchors = centres + (np.array(tables) @ shares[: len(tables)]).sum(axis=0)
-
-    held_out = (np.array(candidates) @ shares).sum(axis=0)
     masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
+
+    def made_rising(table: Floats, held_out: Floats) -> tuple[Floats, Floats]:
+        """Where the response does not rise with the index, the errors must take up the misfit."""
+        change = _rising(centres + table, masses) - centres - table
+        return table + change, held_out + np.transpose([np.interp(z, knots, c) for c in change.T])
+
     if workers is None:
-        # Where the response does not rise with the index, the errors must take up the misfit.
-        anchors, raw = _rising(anchors, masses), anchors
-        held_out += np.transpose([np.interp(z, knots, change) for change in (anchors - raw).T])
+        # A candidate is judged as it would be used.
+        tables, candidates = map(list, zip(*map(made_rising, tables, candidates), strict=True))
+    shares = best_mixture(candidates, residuals, weights, forest is not None)
+    mixed = (np.array(tables) @ shares[: len(tables)]).sum(axis=0)
+    held_out = (np.array(candidates) @ shares).sum(axis=0)
+    if workers is None:
+        mixed, held_out = made_rising(mixed, held_out)
+    anchors = centres + mixed
     least_gaps = np.maximum(_LEAST_GAP * np.median(np.diff(held_out), axis=0), 1e-12)
     errors = _at_places(_NORMAL, _places(residuals, _completed(held_out, least_gaps)))[0]
     places = _places(
