@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dasum
 from scipy.special import ndtri
 from scipy.stats import rankdata
 from sklearn.tree import ExtraTreeRegressor
@@ -189,10 +190,11 @@ def best_mixture(
 
 def _greedy_shares(errors: Floats, weights: Floats) -> Floats:
     """The shares with the least pinball loss, in eighths, as in Caruana and others (2004)."""
-    total, shares = np.zeros(errors.shape[1:]), np.zeros(len(errors))
     slopes = errors @ (ANCHOR_LEVELS - 0.5) @ weights
+    errors = (errors * weights[:, None] / 2).reshape(len(errors), -1)
+    total, shares = np.zeros(errors.shape[1]), np.zeros(len(errors))
     for _ in range(8):
-        losses = slopes + (np.abs(total + errors) @ np.full(len(ANCHOR_LEVELS), 0.5)) @ weights
+        losses = slopes + [dasum(total + candidate) for candidate in errors]
         best = np.argmin((losses / (np.abs(losses).max() or 1)).round(10))
         total, shares[best] = total + errors[best], shares[best] + 1 / 8
     return shares

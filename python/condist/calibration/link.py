@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from condist._threads import thread_count
-from condist._typing import Floats, Integers
+from condist._typing import Floats, Integers, Rows
 from condist._workers import Workers
 from condist.calibration.anchors import (
     ANCHOR_LEVELS,
@@ -64,8 +64,7 @@ class CalibratedLink(Record, kind="calibrated_link"):
         positions, shares = locate(self.knots, z, "linear", thread_count(n_jobs))
         anchors, is_final = self.anchors, self.least_gaps is None
         if self.least_gaps is not None:
-            first, second = anchors[positions], anchors.take(positions + 1, 0, mode="clip")
-            anchors = first + shares[:, None] * (second - first)
+            anchors = _mixed(anchors, positions, shares)
             if self.features is not None and self.forest is not None:
                 anchors += self.forest.predict(
                     _with_index(self.features(matrix), positions + shares)
@@ -111,10 +110,12 @@ def calibrate(
     tables = [*(kernel.at(knots) for kernel in kernels), steps.at(knots) - curve(inner)[:, None]]
     masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
 
+    among_knots = locate(knots, z, "linear", 1)
+
     def made_rising(table: Floats, held_out: Floats) -> tuple[Floats, Floats]:
         """Where the response does not rise with the index, the errors must take up the misfit."""
         change = _rising(centres + table, masses) - centres - table
-        return table + change, held_out + np.transpose([np.interp(z, knots, c) for c in change.T])
+        return table + change, held_out + _mixed(change, *among_knots)
 
     if workers is None:
         # A candidate is judged as it would be used.
@@ -141,6 +142,12 @@ def calibrate(
         return link
     forest = replace(forest, table=(forest.table @ shares[-1]).astype(np.float32))
     return replace(link, features=features, forest=forest)
+
+
+def _mixed(table: Floats, positions: Rows, shares: Floats) -> Floats:
+    """The rows at these positions, each with a share of the next."""
+    first, second = table.take(positions, 0), table.take(positions + 1, 0, mode="clip")
+    return first + shares[:, None] * (second - first)
 
 
 def _standardised(index: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
