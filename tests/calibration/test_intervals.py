@@ -25,10 +25,11 @@ def fitted(kind="normal", n=200, calibrate=True):
 
 
 @pytest.mark.parametrize("kind", RESPONSES)
-def test_intervals_cover_new_responses(kind):
+@pytest.mark.parametrize("calibrate", [True, False])
+def test_intervals_cover_new_responses(kind, calibrate):
     rng, covered, coverages = np.random.default_rng(0), [], np.array([0.5, 0.9, 0.98])
     for _ in range(20):
-        model = IsotonicDistributionalRegressor(calibrate=True).fit(*draw(kind, 150, rng))
+        model = IsotonicDistributionalRegressor(calibrate=calibrate).fit(*draw(kind, 150, rng))
         x, y = draw(kind, 1000, rng)
         covered.append([metrics.coverage(y, model.predict_interval(x, c)) for c in coverages])
     standard_errors = np.sqrt(coverages * (1 - coverages) / (20 * 150))
@@ -40,7 +41,7 @@ def test_intervals_cover_new_responses(kind):
 @pytest.mark.parametrize("kind", ["normal", "nearly exact"])
 def test_intervals_score_better_than_the_plain_quantiles(kind):
     model, (x, y) = fitted(kind), draw(kind, 20_000, np.random.default_rng(1))
-    plain = fitted(kind, calibrate=False).predict_interval(x)
+    plain = fitted(kind, calibrate=False).predict_distribution(x).quantiles([0.05, 0.95])
     assert metrics.interval_score(y, model.predict_interval(x)) < metrics.interval_score(y, plain)
 
 

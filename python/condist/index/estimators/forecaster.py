@@ -39,6 +39,7 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
     calibrate: bool
     #: Whether a calibrated forecast's spread and skew may follow any column.
     _follows_columns = False
+    _is_plain_by_default = False
 
     def predict_distribution(self, X: Table) -> Distributions:
         """The predicted distribution of the response for each row of X."""
@@ -49,11 +50,14 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         return self.predict_distribution(X).mean()
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
-        """The central interval of each predicted distribution, of shape ``(n, 2)``."""
+        """The central interval of each predicted distribution, of shape ``(n, 2)``.
+
+        The isotonic estimator on one column gives that of its calibrated forecast in any case.
+        """
         check_share(coverage, "coverage")
         link = self._model.link
-        if self.calibrate and isinstance(link, IsotonicLink):
-            # A model of format 1 has no calibration, but its intervals were promised to cover.
+        if (self.calibrate or self._is_plain_by_default) and isinstance(link, IsotonicLink):
+            # The user has not asked for plain quantiles, which would cover too little.
             link = link.calibrated
         forecast = link.forecast(*self._read(X), self._rule(), self.n_jobs)
         return forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2])

@@ -62,6 +62,7 @@ class IsotonicDistributionalRegressor(
     """
 
     _takes_vector = True
+    _is_plain_by_default = True
 
     def __init__(
         self,
