@@ -48,7 +48,8 @@ def test_intervals_score_better_than_the_plain_quantiles(kind):
 @pytest.mark.parametrize(("n", "d"), [(60, 12), (30, 40)])
 def test_an_overfitted_linear_index_still_covers(n, d):
     rng, covered = np.random.default_rng(0), []
-    for _ in range(40):
+    # One sample's coverage varies by about 0.1, so the mean's standard error is under 0.01.
+    for _ in range(120):
         X = rng.normal(size=(n + 500, d))
         y = X[:, 0] + rng.normal(size=len(X))
         model = DistributionalIndexRegressor(effort=0.05).fit(X[:n], y[:n])

@@ -109,7 +109,6 @@ def calibrate(
     centres, inner = np.interp(knots, smooth_knots, centres)[:, None], knots.clip(z.min(), z.max())
     tables = [*(kernel.at(knots) for kernel in kernels), steps.at(knots) - curve(inner)[:, None]]
     masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
-
     among_knots = locate(knots, z, "linear", 1)
 
     def made_rising(table: Floats, held_out: Floats) -> tuple[Floats, Floats]:
@@ -117,10 +116,9 @@ def calibrate(
         change = _rising(centres + table, masses) - centres - table
         return table + change, held_out + _mixed(change, *among_knots)
 
-    if workers is None:
-        # A candidate is judged as it would be used.
-        tables, candidates = map(list, zip(*map(made_rising, tables, candidates), strict=True))
-    shares = best_mixture(candidates, residuals, weights, forest is not None)
+    # A candidate is judged as it would be used.
+    judged = candidates if workers else [pair[1] for pair in map(made_rising, tables, candidates)]
+    shares = best_mixture(judged, residuals, weights, forest is not None)
     mixed = (np.array(tables) @ shares[: len(tables)]).sum(axis=0)
     held_out = (np.array(candidates) @ shares).sum(axis=0)
     if workers is None:
