@@ -203,9 +203,8 @@ def _spline_margin(old: State, column: int | None) -> State:
     if old["levels"] is None or column is None:
         return old | {"column": column}
     # A factor has gained a local function for new levels.
-    count = len(old["levels"])
-    spectral = np.vstack([old["spectral"], np.eye(1, count)])
-    return old | {"column": column, "spectral": spectral, "first": np.r_[old["first"][:-1], count]}
+    first = np.r_[old["first"][:-1], len(old["levels"])]
+    return old | {"column": column, "spectral": None, "first": first}
 
 
 def _spline_fit(old: State, cancelled: str, context: Any) -> State:

@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from condist._typing import Floats, Integers
+from condist.splines.space.packing import PackedMatrix
 from condist.splines.space.tensor import Space, Term, multiply, subterms
-from condist.storage import Record
+from condist.storage import Record, State
 
 
 class Estimate(NamedTuple):
@@ -28,6 +29,19 @@ class FittedFunction(Record, kind="function"):
     covariance: Floats
     #: The mean over the training rows of the product of two basis functions.
     inner_product: Floats
+
+    def _fields(self) -> State:
+        # Levels are independent given the other coefficients, and orthogonal before them.
+        keys = self.space.level_contrasts()
+        return super()._fields() | {
+            "covariance": PackedMatrix.of(self.covariance, keys),
+            "inner_product": PackedMatrix.of(self.inner_product, -keys),
+        }
+
+    @classmethod
+    def _from_fields(cls, values: State) -> Self:
+        packed = {name: v.unpacked() for name, v in values.items() if isinstance(v, PackedMatrix)}
+        return super()._from_fields(values | packed)
 
     @cached_property
     def local(self) -> Floats:

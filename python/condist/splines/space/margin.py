@@ -11,7 +11,7 @@ from condist import _core
 from condist._typing import Floats, Integers
 from condist.splines.space import bases
 from condist.splines.space.knots import warped
-from condist.storage import Record
+from condist.storage import Record, State
 
 #: The part of a margin that its penalty does not leave free. The others go by their degree.
 ROUGH = 0
@@ -84,18 +84,25 @@ class Margin(Record, kind="margin"):
         """
         count, has_rest = len(levels), column is not None
         first = np.clip(np.arange(-1, count + 1), 0, count - 1 + has_rest)
-        spectral = np.sqrt(count) * helmert(count, full=True).T
-        spectral = np.vstack([spectral, np.eye(int(has_rest), count)])
         # In a product, one contrast is a slope. More are shrunk together, and so all levels alike.
         parts = np.full(count - 1, 1 if (kind, count) == ("factor", 2) else ROUGH)
         breaks, table = np.arange(-0.5, count, dtype=float), np.ones((count + 2, 1, 1))
-        spectrum = spectral, np.ones(count - 1), parts
+        spectrum = _contrasts(count, has_rest), np.ones(count - 1), parts
         return cls(label, column, kind, breaks, first, table, *spectrum, None, levels, names)
 
     @classmethod
     def constant(cls, label: str, column: int | None) -> Self:
         """The space of a variable that took only one value."""
         return cls.from_pieces(label, column, "constant", np.array([0.0, 1.0]), np.ones((1, 1, 1)))
+
+    def _fields(self) -> State:
+        return super()._fields() | ({} if self.levels is None else {"spectral": None})
+
+    @classmethod
+    def _from_fields(cls, values: State) -> Self:
+        if values["spectral"] is None:
+            values["spectral"] = _contrasts(len(values["levels"]), values["column"] is not None)
+        return cls(**values)
 
     @property
     def dimension(self) -> int:
@@ -132,6 +139,10 @@ class Margin(Record, kind="margin"):
         """The spectral coefficients of the function nearest to a step function."""
         means = bases.power_products(self.table.shape[1])[0] @ self.table[1:-1]
         return _assemble_vector(self.first[1:-1], cell_values[:, None] * means) @ self.spectral
+
+
+def _contrasts(count: int, has_rest: bool) -> Floats:
+    return np.vstack([np.sqrt(count) * helmert(count, full=True).T, np.eye(int(has_rest), count)])
 
 
 def _spectrum(

@@ -77,6 +77,16 @@ class Space(Record, kind="space"):
         spans = (self.slices[term] for term in terms)
         return np.array([k for span in spans for k in range(span.start, span.stop)], dtype=np.intp)
 
+    def level_contrasts(self) -> Integers:
+        """For each coefficient, its contrast of the margin with the most levels, or 0 for none."""
+        counts = [0 if m.levels is None else m.rank for m in self.margins]
+        keys = np.zeros(self.dimension, np.intp)
+        for term, span in self.slices.items():
+            if any(counts) and (j := counts.index(max(counts))) in term:
+                places = np.indices([self.margins[k].rank - 1 for k in term])
+                keys[span] = 1 + places[term.index(j)].ravel()
+        return keys
+
     def covariates_of(self, term: Term) -> Term:
         """A term without the axis."""
         return term[:-1] if self.has_axis and term[-1:] == (len(self.margins) - 1,) else term
