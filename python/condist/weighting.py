@@ -5,6 +5,7 @@ Everything downstream needs only the *scale* of Q: a non-decreasing function v w
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ Weighting: TypeAlias = Any
 Scale: TypeAlias = Callable[[Floats], Floats]
 
 _MOST_ATOMS = 10_000
+_SUPPORT_GRID, _SUPPORT_PRECISION = 256, 1e-9
 
 
 class Atoms(Record, kind="atoms"):
@@ -82,8 +84,11 @@ def resolve(weighting: Weighting, y: Floats, weights: Floats | None = None) -> W
     return Atoms(y.ravel(), None if weights is None else weights / weights.sum())
 
 
-def scale_of(weighting: Weighting) -> Scale:
-    """The scale of a measure. "empirical" must have been through `resolve`."""
+def scale_of(weighting: Weighting, checked: bool = True) -> Scale:
+    """The scale of a measure. "empirical" must have been through `resolve`.
+
+    To be ``checked`` for rising, and cleared of rounding errors that fall, costs a sort.
+    """
     if is_named(weighting, "lebesgue"):
         return lambda thresholds: thresholds
     if isinstance(weighting, Atoms):
@@ -91,7 +96,7 @@ def scale_of(weighting: Weighting) -> Scale:
     if isinstance(weighting, type) or bool(getattr(weighting, "shapes", None)):
         raise TypeError("weighting is a family of distributions. Call it with its parameters.")
     if hasattr(weighting, "cdf") or callable(weighting):
-        return lambda thresholds: _mass_below(weighting, thresholds)
+        return partial(_rising_mass_below if checked else _mass_below, weighting)
     raise (ValueError if isinstance(weighting, str) else TypeError)(
         "weighting must be 'empirical', 'lebesgue', condist.Atoms, a SciPy distribution or a "
         f"distribution function, not {weighting!r}."
@@ -115,15 +120,33 @@ def find_atoms(scale: Scale, low: float, high: float) -> Atoms | None:
     return None if ends.size else Atoms(np.concatenate(points), np.concatenate(masses))
 
 
+def find_support(scale: Scale, low: float, high: float) -> tuple[float, float]:
+    """A close interval around the measure's mass in ``[low, high)``, of which it has some."""
+    (least, most), ends = scale(np.array([low, high])), np.array([[low, low], [high, high]])
+    while (
+        np.diff(ends, axis=0) > _SUPPORT_PRECISION * np.ptp(ends) + 4 * np.spacing(abs(ends)).max(0)
+    ).any():
+        grid = np.linspace(ends[0], ends[1], _SUPPORT_GRID)
+        inside = np.sum([(values := scale(grid))[:, 0] <= least, values[:, 1] < most], axis=1)
+        ends = grid[inside.clip(1, _SUPPORT_GRID - 1) - [[1], [0]], [0, 1]]
+    return ends[0, 0], ends[1, 1]
+
+
 def _mass_below(distribution: Any, thresholds: Floats) -> Floats:
     """The left limit of a distribution function, so that an atom at t counts from t upward."""
-    points, positions = np.unique(thresholds, return_inverse=True)
+    points = thresholds.ravel()
     if hasattr(distribution, "cdf"):
         mass = _scipy_mass_below(distribution, points)
     else:
         mass = _call(distribution, np.nextafter(points, -np.inf))
     if mass.shape != points.shape or not np.isfinite(mass).all():
         raise ValueError("weighting must give one number, not NaN or infinite, for each threshold.")
+    return mass.reshape(thresholds.shape)
+
+
+def _rising_mass_below(distribution: Any, thresholds: Floats) -> Floats:
+    points, positions = np.unique(thresholds, return_inverse=True)
+    mass = _mass_below(distribution, points)
     rising = np.maximum.accumulate(mass)
     if (rising - mass > 1e-9 * np.abs(mass).max(initial=0)).any():
         raise ValueError("weighting must be a distribution function, but it decreases.")

@@ -29,6 +29,7 @@ pub fn ask_curves(
         "ccdf" => Query::Ccdf,
         "icdf" => Query::Icdf,
         "log_density" => Query::LogDensity,
+        "chained_crps" => Query::ChainedCrps,
         "crps" => Query::Crps,
         "first_moment" => Query::Moment(1),
         "second_moment" => Query::Moment(2),

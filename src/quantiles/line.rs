@@ -5,8 +5,8 @@ use crate::error::{Result, ensure};
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
-    x: &'a [f64],
-    y: &'a [f64],
+    pub(super) x: &'a [f64],
+    pub(super) y: &'a [f64],
 }
 
 impl<'a> Line<'a> {

@@ -4,12 +4,17 @@
 //! broken line too, and its flat stretches are atoms. The result may be rounded to a lattice.
 
 mod line;
+mod measure;
 mod pieces;
 
 pub use line::Line;
 
+use std::ops::Deref;
+use std::sync::LazyLock;
+
 use crate::error::{Result, ensure};
 use crate::parallel::Workers;
+use measure::Measure;
 use pieces::Piece;
 
 const ROWS_PER_TASK: usize = 512;
@@ -26,6 +31,8 @@ pub enum Query {
     /// That of the continuous part, before any rounding.
     LogDensity,
     Crps,
+    /// The same without a lattice, for a map with many knots that is flat at both ends.
+    ChainedCrps,
     /// The mean of (Y - y) to this power, 1 or 2.
     Moment(u8),
 }
@@ -62,20 +69,28 @@ impl Curves<'_> {
         ensure(fits && inside && self.shares.len() == rows, "the quantile curves are malformed")?;
         let Some(count) = out.len().checked_div(rows).filter(|&k| k > 0) else { return Ok(()) };
         let tasks = out.chunks_mut(ROWS_PER_TASK * count).enumerate();
+        let measure = LazyLock::new(|| Measure::new(self.map));
         workers.map_with(tasks, Vec::new, |pieces, (task, out)| {
             for (row, out) in (task * ROWS_PER_TASK..).zip(out.chunks_mut(count)) {
                 if matches!(query, Query::Crps | Query::Moment(_)) {
                     self.cut(row, pieces);
                 }
                 for (k, out) in out.iter_mut().enumerate() {
-                    *out = self.one(query, row, point(row, k), pieces);
+                    *out = self.one(query, row, point(row, k), pieces, &measure);
                 }
             }
         })?;
         Ok(())
     }
 
-    fn one(&self, query: Query, row: usize, at: f64, pieces: &[Piece]) -> f64 {
+    fn one<'m>(
+        &self,
+        query: Query,
+        row: usize,
+        at: f64,
+        pieces: &[Piece],
+        measure: &impl Deref<Target = Measure<'m>>,
+    ) -> f64 {
         match query {
             Query::Cdf => self.sides(row, at, false).0,
             Query::CdfBefore => self.sides(row, at, true).0,
@@ -85,6 +100,10 @@ impl Curves<'_> {
             }
             Query::LogDensity => self.log_density(row, at),
             Query::Crps => pieces::crps(pieces, at),
+            Query::ChainedCrps => measure.crps(
+                self.levels.iter().enumerate().map(|(k, &level)| (self.knot(row, k), level)),
+                at,
+            ),
             Query::Moment(power) => pieces.iter().map(|piece| piece.moment(power, at)).sum(),
         }
     }

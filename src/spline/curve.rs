@@ -173,7 +173,10 @@ impl<'a, const N: usize> Curve<'a, N> {
     #[inline(always)]
     fn load(&mut self, row: usize) {
         let &Curves { margin, span, is_density, .. } = self.curves;
-        self.theta = &self.curves.theta[row * margin.dimension..][..margin.dimension];
+        let theta = &self.curves.theta[row * margin.dimension..][..margin.dimension];
+        if std::mem::replace(&mut self.theta, theta) == theta {
+            return;
+        }
         let range = margin.ends().1 - margin.ends().0;
         let level =
             if is_density { self.splitter.peak::<N>(margin, self.theta) } else { -range.ln() };

@@ -11,7 +11,9 @@ from condist import _core
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Rows
 from condist.distributions.base import Distributions
+from condist.distributions.chained import measure_knots, on_latent_scale
 from condist.storage import Record
+from condist.weighting import Weighting, scale_of
 
 #: The levels at which a forecast has knots, out to 1e-9 from each end. Between the levels 0.001
 #: and 0.999, a broken line through them is within 2% of the scale of a logistic distribution.
@@ -94,6 +96,24 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
 
     def _crps(self, y: Floats) -> Floats:
         return self._ask("crps", y)
+
+    def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
+        scale, reach = self.scale, np.append(self.quantiles(self.levels[[0, -1]]), y)
+        knots = measure_knots(weighting, reach.min(), reach.max(), scale.values, scale.lattice)
+        if knots is None:
+            return super()._weighted_crps(y, weighting)
+        cells = on_latent_scale(knots[0], scale.latent, scale.values, scale.lattice)
+        # Beyond the rows' outer knots it does not matter where the mass lies.
+        ends = replace(self, scale=IDENTITY).quantiles(self.levels[[0, -1]])
+        low, high, margin = ends.min(), ends.max(), np.ptp(ends) + np.abs(ends).max() or 1.0
+        latent = np.column_stack(cells).ravel()
+        beyond = np.abs(latent[np.isfinite(latent)]).max(initial=0) + margin
+        latent = np.maximum.accumulate(latent).clip(low - beyond, high + beyond)
+        latent = np.r_[low - 2 * beyond, latent, high + 2 * beyond]
+        values = knots[1].repeat(2)
+        is_new = np.r_[True, (np.diff(latent) > 0) | (np.diff(values) > 0)]
+        chained = replace(self, scale=ResponseScale(latent[is_new], values[is_new]))
+        return chained._ask("chained_crps", scale_of(weighting)(y))
 
     def _pmf(self, y: Floats) -> Floats:
         return np.maximum(self._cdf(y) - self._cdf_before(y), 0)

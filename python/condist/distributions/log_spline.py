@@ -97,6 +97,13 @@ class SplineDensityDistributions(LogSplineDistributions, kind="density_forecast"
 
     _is_density = True
 
+    def _take(self, rows: Integers) -> Self:
+        taken = super()._take(rows)
+        # The tails cost an integral for each row, so those that are known go along.
+        if "_tails" in vars(self):
+            vars(taken)["_tails"] = [replace(t, mass=np.take(t.mass, rows)) for t in self._tails]
+        return taken
+
     @cached_property
     def _tails(self) -> list["Tail"]:
         heights = np.exp(self._ask_all("log", *self.breaks[[0, -1]]))
@@ -116,8 +123,10 @@ class SplineDensityDistributions(LogSplineDistributions, kind="density_forecast"
         core = self._ask("cumulative", y)
         # The bounds keep rounding from breaking the order where a tail meets the core.
         core = np.clip(core, left.mass, 1 - right.mass)
-        core = np.where(y <= left.edge, left.mass_beyond(y), core)
-        return np.where(y >= right.edge, 1 - right.mass_beyond(y), core)
+        for tail, is_beyond in (left, y <= left.edge), (right, y >= right.edge):
+            own = replace(tail, mass=np.broadcast_to(tail.mass, y.shape)[is_beyond])
+            core[is_beyond] = (tail.sign > 0) - tail.sign * own.mass_beyond(y[is_beyond])
+        return core
 
     def _ccdf(self, y: Floats) -> Floats:
         right = self._tails[1]
