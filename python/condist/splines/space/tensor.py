@@ -187,7 +187,12 @@ class Space(Record, kind="space"):
         transform, size = self._transform, self._transform.shape[0]
         stack = np.ascontiguousarray(matrices).reshape(-1, size, size)
         if isinstance(transform, np.ndarray):
-            return transform.T @ stack @ transform
+            # By blocks of rows, since Ctrl-C is not heard during a product.
+            out = np.empty((len(stack), transform.shape[1], transform.shape[1]))
+            for start in range(0, transform.shape[1], _BLOCK):
+                rows = slice(start, start + _BLOCK)
+                np.matmul(transform.T[rows] @ stack, transform, out=out[:, rows])
+            return out
         return np.array([(transform.T @ (transform.T @ matrix).T).T for matrix in stack])
 
     def _contract_axis(self, matrices: Floats) -> Floats:
@@ -254,6 +259,7 @@ class Space(Record, kind="space"):
 
 _CONSTANT = Margin.constant("constant", None)
 _ONE = np.ones((1, 1))
+_BLOCK = 256
 
 
 def _kron(left: Floats, right: Floats) -> Floats:
