@@ -132,6 +132,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         observed = settled(
             self._dataset(X, y, sample_weight, groups=groups, read_target=read_response, **options)
         )
+        observed = _with_rounded_weights(observed)
         data = observed if is_prefit else uncensored(observed)
         given = GivenRegressors.unfitted(self.estimator, X, data.schema, is_coded)
         rng = as_generator(self.random_state, "random_state")
@@ -175,3 +176,11 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         if self.estimator is not None:
             check_regressor(self.estimator)
         return isinstance(self.cv, str) or isinstance(self.estimator, FrozenEstimator)
+
+
+def _with_rounded_weights(data: Dataset) -> Dataset:
+    """A tree breaks ties by the last digit, so the weights' scale must leave no trace in it."""
+    if data.weights is None or data.is_frequency:
+        return data
+    fractions, exponents = np.frexp(data.weights)
+    return replace(data, weights=np.ldexp(np.rint(fractions * 2.0**32), exponents - 32))

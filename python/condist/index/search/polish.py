@@ -1,7 +1,7 @@
 """The last stage of the search: CMA-ES (Hansen and Ostermeier, 2001) on the exact loss."""
 
 import numpy as np
-from cmaes import CMA
+from cmaes import CMA, SepCMA
 
 from condist._typing import Floats
 from condist.index.search.smooth import SmoothLoss
@@ -15,6 +15,9 @@ _FEWEST_ROWS, _MOST_DIMENSIONS = 600, 20
 #: The angle in radians over which a wide search starts, and the evaluations for each dimension
 #: that it takes to contract from there.
 _WIDE, _WIDE_BUDGET = 0.3, 150
+#: In more dimensions the budget cannot learn a full covariance, whose cost is cubic, so it is
+#: diagonal (Ros and Hansen, 2008).
+_MOST_CORRELATED = 64
 
 
 def budget(n_rows: int, rank: int, effort: float) -> int:
@@ -60,8 +63,9 @@ class _Run:
             if 2 * np.count_nonzero(values == values.min()) > len(values):
                 self._strategy = self._start()
 
-    def _start(self) -> CMA:
+    def _start(self) -> CMA | SepCMA:
         # The budget is split about evenly between the size and the number of the generations.
         population = 2 * int(2 + np.sqrt(self._tracker.budget) / 4)
         seed = int(self._rng.integers(2**31))
-        return CMA(np.zeros(len(self._axes)), 1.0, seed=seed, population_size=population)
+        strategy = CMA if len(self._axes) <= _MOST_CORRELATED else SepCMA
+        return strategy(np.zeros(len(self._axes)), 1.0, seed=seed, population_size=population)
