@@ -2,6 +2,7 @@
 
 import condist
 import numpy as np
+import pandas as pd
 import pytest
 from condist import metrics
 from numpy.testing import assert_allclose
@@ -128,3 +129,16 @@ def test_sharp_peaks_are_kept_and_do_not_leak(lags, rng):
     )
     assert np.sqrt(np.mean(np.log(ratios) ** 2)) < 0.2
     assert 0.5 < ratios[np.argmax(abs(response))] < 2
+
+
+def test_a_column_of_dates_leaves_the_hazard_its_effects_that_vary_in_time():
+    rng, n = np.random.default_rng(0), 3000
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(1500, size=n), "D")
+    X = pd.DataFrame({"treated": rng.integers(2, size=n), "day": days})
+    # Weibull hazards of shapes 1 and 3 cross at the time 0.58.
+    times = rng.weibull(1 + 2 * X["treated"])
+    model = condist.SplineHazard().fit(X, condist.survival_target(times, np.ones(n, bool)))
+    both = pd.DataFrame({"treated": [0, 1], "day": days[:2]})
+    early, late = (model.predict_distribution(both).hazard(time) for time in (0.25, 1.2))
+    assert early[1] < 0.5 * early[0]
+    assert late[1] > 2 * late[0]

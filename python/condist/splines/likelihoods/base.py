@@ -103,6 +103,11 @@ class Likelihood(ABC, Generic[Context]):
         return None if is_slight else labels
 
     @property
+    def _likely_copies(self) -> Integers | None:
+        """The clusters, unless they are only neighbours in time."""
+        return None if self.data.groups is None and self.data.time is not None else self.clusters
+
+    @property
     def _compared_rows(self) -> Dataset:
         """The rows among which repeats are sought."""
         return self.data
@@ -115,7 +120,8 @@ class Likelihood(ABC, Generic[Context]):
     @property
     def independent_share(self) -> float:
         """A cautious ratio of the independent observations to the nominal ones."""
-        rows = 1 if self.clusters is None else (int(self.clusters.max()) + 1) / len(self.data)
+        labels = self._likely_copies
+        rows = 1 if labels is None else (int(labels.max()) + 1) / len(self.data)
         return min(rows, 1 / self._weight_effect)
 
     def default_terms(self, effects: list[Terms]) -> list[Terms]:
@@ -163,10 +169,8 @@ class Likelihood(ABC, Generic[Context]):
     @property
     def _first_cluster_effect(self) -> float:
         """As if a cluster's rows were copies, up to a few, since too little would interpolate."""
-        if self.clusters is None or (self.data.groups is None and self.data.time is not None):
-            # Neighbours in time are no copies.
-            return 1
-        return float(min(len(self.data) / (self.clusters.max() + 1), 4))
+        labels = self._likely_copies
+        return 1 if labels is None else float(min(len(self.data) / (labels.max() + 1), 4))
 
     def _merged_clusters(self, width: int) -> Clusters:
         """Sums of independent clusters are independent, so very many may share a label."""
