@@ -1,7 +1,6 @@
 """What all estimators share: one fitted value, from which their public attributes follow."""
 
 import inspect
-import warnings
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags, get_tags
 
 from condist._typing import Floats, Table
+from condist._warn import warn
 from condist.data.arguments import as_array, check_choice
 from condist.data.dataset import Dataset
 from condist.data.schema import Schema
@@ -53,7 +53,7 @@ class Estimator(Record, BaseEstimator, Generic[Model]):
         data = Dataset.read(X, y, sample_weight, allow_vector=self._takes_vector, **options)
         if y is not None and as_array(y, "y").shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; it is flattened."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
+            warn(message, DataConversionWarning)
         return data
 
     def _attributes(self, model: Model) -> State:

@@ -148,7 +148,10 @@ def test_bad_arguments_name_their_cause(model):
         (lambda: plots.plot_bands(spline, X, Y), "predicts no index"),
         (lambda: plots.plot_bands(model, X, Y[:5]), "y has length 5"),
         (lambda: plots.plot_coefficients(spline), "no linear index"),
-        (lambda: plots.plot_residuals(model, X, Y, "size"), "'size', which is none"),
+        (
+            lambda: plots.plot_residuals(model, X, Y, "size"),
+            "against must name a column, but is 'size'",
+        ),
         (lambda: plots.plot_cdfs(forecast, ["one"]), "labels has length 1"),
         (lambda: plots.plot_pit(Y, forecast, 0), "bins"),
         (lambda: plots.plot_pit(Y, model), "predict_distribution"),

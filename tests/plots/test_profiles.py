@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from condist import DistributionalIndexRegressor, Distributions, plots
+from condist import DistributionalIndexRegressor, Distributions, SplineCox, plots, survival_target
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -51,3 +51,26 @@ def test_exceedances_show_tails_that_are_too_short():
     forecast = Distributions.from_quantiles([stats.norm.ppf(levels)], levels)[np.zeros(50_000, int)]
     chances, shares = plots.plot_exceedances(RNG.normal(0, 2, 50_000), forecast).lines[1].get_data()
     assert_allclose(shares[-20:], stats.norm.sf(stats.norm.isf(chances[-20:]) / 2), rtol=0.05)
+
+
+def test_an_axis_names_only_the_commonest_categories_and_both_values_of_a_flag():
+    shops = pd.Categorical(np.r_[np.arange(41), np.arange(20).repeat(2)])
+    table = X.assign(shop=shops, flag=X["x"] > 0)
+    for column, names in ("shop", range(20)), ("flag", [0, 1]):
+        ax = plots.plot_quantiles(MODEL, table, column, Y)
+        assert [label.get_text() for label in ax.get_xticklabels()] == list(map(str, names))
+
+
+def test_a_band_that_outlasts_the_follow_up_runs_off_the_top():
+    model = SplineCox().fit(X[["x"]], survival_target(np.exp(Y), Y < 1))
+    ax = plots.plot_quantiles(model, X, "x", coverages=[0.9])
+    (band,) = ax.collections[0].get_paths()
+    assert band.vertices[:, 0].max() == X["x"].max()
+    assert band.vertices[:, 1].max() > ax.get_ylim()[1]
+
+
+def test_residuals_leave_out_missing_numbers_and_show_dates_as_dates():
+    ax = plots.plot_residuals(MODEL, X.assign(z=np.r_[np.arange(18), [np.nan] * 63]), Y, "z")
+    assert ax.lines[1].get_xdata().tolist() == [4, 13]
+    ax = plots.plot_residuals(MODEL, X, Y, pd.date_range("2020", periods=81))
+    assert ax.lines[1].get_xdata().dtype.kind == "M"

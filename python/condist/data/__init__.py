@@ -15,7 +15,7 @@ from condist.data.cells import check_labels
 from condist.data.dataset import Dataset
 from condist.data.schema import Schema
 
-#: The most classes, and the most levels of an unpenalised factor.
+#: The most classes of a classifier.
 MAX_CATEGORIES = 1000
 
 __all__ = [

@@ -73,7 +73,8 @@ def read_numbers(array: NDArray[Any], name: str) -> tuple[Floats, str]:
         raise TypeError(
             f"{name} must hold numbers, but has the fields {fields}. If these are censored times, "
             "the survival models and the isotonic, distributional and learned index models take "
-            "them, and so do metrics.concordance, brier_score and crps."
+            "them. So do metrics.concordance, brier_score, crps, compare and reliability_curve, "
+            "and plots.plot_reliability and plot_survival."
         )
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but {name} is complex.")

@@ -47,6 +47,11 @@ def is_missing(cell: object) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 
 
+def means_missing(label: str) -> bool:
+    """Whether this is a word that programs write for a missing value, such as NA."""
+    return math.isnan(_WORDS.get(label.lower(), 0))
+
+
 def label_of(cell: object) -> str:
     """The name of a cell's category, the same for 1, 1.0 and " 1"."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():

@@ -13,6 +13,8 @@ from condist.data.columns import Column
 
 #: The level of a categorical column's missing values.
 MISSING = "(missing)"
+#: The indicator that the labels of free text share if they were seen only once.
+RARE = "(rare)"
 #: A scale or a calendar has up to about this many labels, and a measured quantity has more.
 MANY_VALUES = 20
 
@@ -91,13 +93,13 @@ def codes_of(column: Column, codes: Mapping[str | None, int], title: str) -> Flo
         if cells.is_missing(cell):
             return np.nan
         label = cells.label_of(cell)
-        return codes[label] if label in codes else codes.get(cells.folded(label), codes[None])
+        found = codes[label] if label in codes else codes.get(cells.folded(label))
+        return found if found is not None else np.nan if cells.means_missing(label) else codes[None]
 
     distinct, positions = column.factorised(title)
     return np.array(list(map(code, distinct)), np.float64)[positions]
 
 
 def _by_value(label: str) -> tuple[float, str]:
-    return float(label) if label.removeprefix("-").replace(
-        ".", "", 1
-    ).isdecimal() else np.inf, label
+    is_number = label.removeprefix("-").replace(".", "", 1).isdecimal()
+    return float(label) if is_number else np.inf, label

@@ -60,6 +60,11 @@ def take_apart(X: Table, allow_vector: bool = False, is_new: bool = False) -> Co
     if array.ndim == 1 and allow_vector:
         column = Column(array) if isinstance(X, np.ndarray | Sequence) else _of_series(X)
         return Columns(None, (len(array), 1), lambda _: column, None, titled("X", X))
+    if is_pandas_series(X):
+        raise ValueError(
+            "X must have rows and columns, but is a Series. Reshape your data with X.to_frame() if "
+            "it is one column. To predict for one row, pass X.to_dict()."
+        )
     if array.ndim != 2:
         raise ValueError(
             f"X must have rows and columns, but has shape {array.shape}. Reshape your data with "
@@ -71,6 +76,13 @@ def take_apart(X: Table, allow_vector: bool = False, is_new: bool = False) -> Co
         )
     numbers = array if array.dtype.kind in "biuf" else None
     return Columns(None, (len(array), array.shape[1]), lambda j: Column(array[:, j]), numbers)
+
+
+def index_levels(X: Table) -> dict[Any, Any]:
+    """The levels of a pandas index, by name or else by position."""
+    if not (is_pandas_dataframe(X) or is_pandas_series(X)):
+        return {}
+    return {name or k: X.index.get_level_values(k) for k, name in enumerate(X.index.names)}
 
 
 def _named_columns(X: Table, is_new: bool) -> Columns | None:

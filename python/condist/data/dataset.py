@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
@@ -10,9 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats, Integers, Table
-from condist.data.arguments import as_array, as_vector, as_weights, check_aligned, titled
+from condist.data.arguments import (
+    as_array,
+    as_vector,
+    as_weights,
+    check_aligned,
+    read_numbers,
+    titled,
+)
 from condist.data.cells import distinct_cells, is_missing
-from condist.data.columns import take_apart
+from condist.data.columns import index_levels, take_apart
 from condist.data.schema import Schema, labels_of
 from condist.data.training import TrainingTable
 
@@ -62,7 +70,6 @@ class Dataset:
         check_aligned({"X": X} | given)
         columns = take_apart(X, allow_vector)
         labels = labels_of(columns.names, columns.shape[1])
-        clock = None if time in (None, "auto") else position_of(time, labels, "time")
         complete = () if offset_column is None else (position_of(offset_column, labels, "offset"),)
         used = None if uses is None else {*uses(labels), *complete}
         table = TrainingTable.read(columns, () if missing == "ignore" else used)
@@ -92,8 +99,8 @@ class Dataset:
 
         target, is_frequency = kept("y", read_target), weight_type == "frequency"
         weights, unit = _scaled(_taken(weights, rows), is_frequency)
-        times = _times(table, rows, clock, time == "auto")
-        schema, matrix = table.learn(rows, weights, missing, used, complete)
+        times = None if time is None else _times(table, labels, index_levels(X), rows, time)
+        schema, matrix = table.learn(rows, weights, is_frequency, missing, used, complete)
         return cls(
             schema,
             matrix,
@@ -181,19 +188,25 @@ def _group_numbers(groups: NDArray[Any], name: str) -> Integers:
 
 
 def _times(
-    table: TrainingTable, rows: Integers | None, clock: int | None, is_automatic: bool
+    table: TrainingTable,
+    labels: list[str],
+    index: dict[str, Any],
+    rows: Integers | None,
+    time: str | int,
 ) -> Floats | None:
-    """The values of the column ``clock``, or of the first complete column of dates."""
-    if clock is not None:
-        if table.kinds[clock] in ("text", "categories", "unused"):
-            title = table.columns.title(clock)
-            raise ValueError(f"time must be dates, numbers or ordered categories, unlike {title}.")
-        return as_vector(
-            _taken(table.values[clock], rows), f"time, {table.columns.title(clock)},"
-        ).copy()
-    dates = (
-        _taken(v, rows)
-        for v, kind in zip(table.values, table.kinds, strict=True)
-        if "dates" in kind
-    )
-    return next((v.copy() for v in dates if np.isfinite(v).all()), None) if is_automatic else None
+    """The values of the column or ``index`` level ``time``, or else the first complete dates."""
+    if time == "auto":
+        columns = zip(table.values, table.kinds, strict=True)
+        levels = (read_numbers(np.asarray(v), "X.index") for v in index.values() if _is_dated(v))
+        dates = (_taken(v, rows) for v, kind in chain(columns, levels) if "dates" in kind)
+        return next((v.copy() for v in dates if np.isfinite(v).all()), None)
+    if isinstance(time, str) and time in index and time not in labels:
+        return as_vector(_taken(np.asarray(index[time]), rows), f"time, the index {time!r},").copy()
+    title = table.columns.title(j := position_of(time, labels, "time"))
+    if table.kinds[j] in ("text", "categories", "unused"):
+        raise ValueError(f"time must be dates, numbers or ordered categories, unlike {title}.")
+    return as_vector(_taken(table.values[j], rows), f"time, {title},").copy()
+
+
+def _is_dated(level: Any) -> bool:
+    return level.inferred_type in ("date", "datetime", "datetime64", "period")

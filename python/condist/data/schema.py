@@ -1,20 +1,21 @@
 """The columns of a training table, to which new tables are held."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from condist._typing import Floats, Table
+from condist._typing import Floats, Integers, Table
+from condist._warn import warn
 from condist.data import coding
 from condist.data.arguments import check_finite
 from condist.data.cells import label_of
 from condist.data.columns import Columns, take_apart
+from condist.data.tables import count_rows
 from condist.storage import Record
 
-#: The most columns, also after categories are coded as indicators.
+#: The most columns, also after categories are coded. Indicators of missing numbers do not count.
 MAX_COLUMNS = 5000
 #: The most numbers that coding categories may add to a table, which is 8 GB.
 MAX_INDICATOR_CELLS = 1_000_000_000
@@ -42,6 +43,8 @@ class Schema(Record, kind="schema"):
     missing: str = "error"
     #: The columns that may never be missing, such as an offset.
     complete: tuple[int, ...] = ()
+    #: Columns of free text, each with the codes of the labels that share one indicator.
+    rare: tuple[tuple[int, Integers], ...] = ()
 
     @property
     def width(self) -> int:
@@ -61,7 +64,7 @@ class Schema(Record, kind="schema"):
     def read(self, X: Table, *, allow_vector: bool = False, owner: str = "the model") -> Floats:
         """A new table as a matrix. Named columns are found by name, and others are ignored."""
         if {*self.kinds} == {"unused"} and self.missing == "ignore":
-            return np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), self.width))
+            return np.zeros((count_rows(X), self.width))
         columns = take_apart(X, allow_vector, is_new=True)
         places = self._places(columns, owner)
         if columns.matrix is not None and self._is_numeric and places == [*range(columns.shape[1])]:
@@ -84,10 +87,9 @@ class Schema(Record, kind="schema"):
         is_unseen |= (self.filled(matrix) == self._limits).any(axis=1)
         if is_unseen.any() and self.missing == "indicate":
             averaged = np.array(self.labels)[is_unseen].tolist()
-            warnings.warn(
+            warn(
                 f"X has missing values or categories that the fit did not see, in {averaged}. "
-                "Those rows get the forecast of an average value there.",
-                stacklevel=4,
+                "Those rows get the forecast of an average value there."
             )
         return matrix.T
 
@@ -106,14 +108,14 @@ class Schema(Record, kind="schema"):
         """The names of the columns of ``with_indicators``."""
         return [
             name
-            for label, known in zip(self.labels, self.levels, strict=True)
+            for label, known in zip(self.labels, self._pooled_levels, strict=True)
             for name in ([label] if known is None else [f"{label}={v}" for v in known[1:] or known])
         ]
 
     @property
     def indicator_widths(self) -> list[int]:
         # A lone category keeps its constant column, so that every column has a coefficient.
-        return [max(len(known or ()) - 1, 1) for known in self.levels]
+        return [max(len(known or ()) - 1, 1) for known in self._pooled_levels]
 
     def with_indicators(self, matrix: Floats) -> Floats:
         """Replace each categorical column by indicators of all its categories but the first."""
@@ -121,22 +123,41 @@ class Schema(Record, kind="schema"):
             return matrix
         widths = self.indicator_widths
         added = (sum(widths) - len(widths)) * len(matrix)
-        if sum(widths) > MAX_COLUMNS or added > MAX_INDICATOR_CELLS:
+        if (count := sum(widths) - len(self.gaps)) > MAX_COLUMNS or added > MAX_INDICATOR_CELLS:
             raise ValueError(
-                f"Coding the categories of X takes {sum(widths)} columns, {max(widths)} of them "
+                f"Coding the categories of X takes {count} columns, {max(widths)} of them "
                 f"for {self.labels[int(np.argmax(widths))]!r}, in {len(matrix):,} rows. The limit "
                 f"is {MAX_COLUMNS} columns and {MAX_INDICATOR_CELLS:,} cells. Merge rare "
                 "categories, or use LearnedIndexRegressor with its default learner."
             )
         coded = np.empty((sum(widths), len(matrix)))
         blocks = np.split(coded, np.cumsum(widths)[:-1])
-        for block, column, known, shares in zip(
-            blocks, matrix.T, self.levels, self.typical, strict=True
-        ):
+        for j, (block, known) in enumerate(zip(blocks, self._pooled_levels, strict=True)):
+            column, shares = matrix[:, j], self.typical[j]
+            if (codes := self._pooled_codes.get(j)) is not None:
+                column = codes[column.astype(np.intp)].astype(float)
+                shares = np.bincount(codes[:-1], shares).astype(float)
             block[:] = column == np.c_[len(known) - len(block) : len(known)] if known else column
             if known:
                 block[:, column == len(known)] = np.asarray(shares)[-len(block) :, None]
         return coded.T
+
+    @cached_property
+    def _pooled_codes(self) -> dict[int, Integers]:
+        """New codes for the columns in ``rare``: the common labels, the rare ones, the average."""
+        found = {}
+        for j, rare in self.rare:
+            is_common = np.isin(np.arange(len(self.levels[j] or ())), rare, invert=True)
+            count = is_common.sum()
+            found[j] = np.append(np.where(is_common, is_common.cumsum() - 1, count), count + 1)
+        return found
+
+    @cached_property
+    def _pooled_levels(self) -> list[tuple[str, ...] | None]:
+        levels = list(self.levels)
+        for j, rare in self.rare:
+            levels[j] = (*np.delete(np.array(levels[j], object), rare), coding.RARE)
+        return levels
 
     @cached_property
     def _is_numeric(self) -> bool:
@@ -173,10 +194,9 @@ class Schema(Record, kind="schema"):
                 "features as input."
             )
         if self.names and self.names != tuple(map(str, range(self.width))):
-            warnings.warn(
+            warn(
                 f"X does not have valid feature names, but {owner} was fitted with feature "
-                "names. Its columns are taken in the order of the fit.",
-                stacklevel=5,
+                "names. Its columns are taken in the order of the fit."
             )
         return [j if used else None for j, used in enumerate(is_used)]
 

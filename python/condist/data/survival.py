@@ -6,20 +6,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats
-from condist.data.arguments import as_vector, check_aligned
+from condist.data.arguments import as_array, as_vector, check_aligned, read_numbers, titled
+from condist.data.cells import UnreadableTextError
 
 
 def survival_target(
     stop: ArrayLike, event: ArrayLike, start: ArrayLike | None = None
 ) -> NDArray[Any]:
-    """The ``y`` of `SplineHazard` and `SplineCox`: for each row, an interval (start, stop] at risk.
+    """The ``y`` of a survival model: for each row, an interval (start, stop] at risk.
 
-    A subject may have several rows, for recurrent events or for covariates that change.
+    In `SplineHazard` and `SplineCox`, a subject may have several rows, for recurrent events or for
+    covariates that change. The index models need every start to be 0.
 
     Parameters
     ----------
     stop : array of shape (n,)
         The time of the event or of censoring. It comes after the start, unless both are 0.
+        Durations count in days. Dates need dates as ``start``, and the time scale is then the
+        calendar.
     event : array of shape (n,)
         True or 1 if there was an event at ``stop``, and False or 0 if not.
     start : array of shape (n,), optional
@@ -36,7 +40,17 @@ def survival_target(
     array([5., 8.])
     """
     check_aligned({"stop": stop, "event": event, "start": start})
+    if _are_dates(stop, "stop") != (start is not None and _are_dates(start, "start")):
+        raise ValueError(
+            "Only one of stop and start holds dates. Pass the time at risk as stop, such as the "
+            "date of the event less the date of entry."
+        )
     return SurvivalTimes.checked(stop, event, start).as_target()
+
+
+def _are_dates(values: ArrayLike, name: str) -> bool:
+    name = titled(name, values)
+    return "dates" in read_numbers(as_array(values, name), name)[1]
 
 
 def read_survival(y: NDArray[Any], name: str) -> NDArray[Any]:
@@ -54,12 +68,17 @@ class SurvivalTimes(NamedTuple):
     @classmethod
     def checked(cls, stop: ArrayLike, event: ArrayLike, start: ArrayLike | None) -> "SurvivalTimes":
         stops = as_vector(stop, "stop")
-        events = as_vector(event, "event", len(stops))
+        advice = "Compare it with the code of the event, as in status == 2 or status == 'dead'."
+        try:
+            events = as_vector(event, "event", len(stops))
+        except UnreadableTextError:
+            raise ValueError(f"event must be true or false, but holds text. {advice}") from None
         starts = np.zeros(len(stops)) if start is None else as_vector(start, "start", len(stops))
         if (is_odd := (events != 0) & (events != 1)).any():
             row = int(is_odd.argmax())
             raise ValueError(
-                f"event must be true or false, 1 or 0, but is {events[row]:g} in row {row}."
+                f"event must be true or false, 1 or 0, but is {events[row]:g} in row {row}. "
+                + advice
             )
         if (is_empty := (stops <= starts) & ((stops != 0) | (starts != 0))).any():
             row = int(is_empty.argmax())

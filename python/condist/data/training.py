@@ -18,6 +18,9 @@ from condist.data.schema import MAX_COLUMNS, Schema, check_unique, refuse_gaps
 MAX_ROWS = 1_000_000_000
 #: A typical value comes from about this many rows, which fix it to 2% of the column's spread.
 _PROBES = 2048
+#: Labels seen once gain up to a few percent from indicators of their own. Beyond this many, that
+#: costs a linear fit minutes, so they share one.
+_MOST_RARE = 1000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,6 +78,7 @@ class TrainingTable:
         self,
         rows: Integers | None,
         weights: Floats | None,
+        is_frequency: bool,
         missing: str,
         used: Collection[int] | None,
         complete: tuple[int, ...],
@@ -98,13 +102,17 @@ class TrainingTable:
 
         typical: list[float | Floats] = _trimmed_means(values[:, :: 1 + values.shape[1] // _PROBES])
         gaps: list[int] = []
+        rare: list[tuple[int, Integers]] = []
         for j, (column, known) in enumerate(zip(values, self.levels, strict=True)):
             is_gap = np.zeros(1, bool) if self.is_finite else np.isnan(column)
             if known is not None and kinds[j] != "unused" and not is_gap.all():
-                levels[j], counts, typical[j] = _learn_levels(column, known, is_gap, weights)
+                levels[j], typical[j] = _learn_levels(column, known, is_gap, weights)
+                counts = np.bincount(column.astype(np.intp), weights if is_frequency else None)
+                once = np.flatnonzero((counts == 1) & (kinds[j] == "text" and used is None))
                 # No model can learn from labels that most rows have to themselves.
-                is_own = (counts == 1).sum() > max(len(column), coding.MANY_VALUES) / 2
-                is_gap = np.array([is_own and kinds[j] == "text" and used is None])
+                is_gap = np.array([len(once) > max(counts.sum(), coding.MANY_VALUES) / 2])
+                if len(once) > _MOST_RARE and not is_gap.all():
+                    rare.append((j, once))
             if is_gap.all():
                 column[:], kinds[j], levels[j], typical[j] = 0, "unused", None, 0.0
             elif is_gap.any():
@@ -123,9 +131,10 @@ class TrainingTable:
             tuple(gaps),
             missing,
             complete,
+            tuple(rare),
         )
         if gaps:
-            values = schema.filled(np.vstack([values, np.empty((len(gaps), values.shape[1]))]))
+            values = schema.filled(np.vstack([values, np.zeros((len(gaps), values.shape[1]))]))
         return schema, values.T
 
 
@@ -137,8 +146,8 @@ def _trimmed_means(columns: Floats) -> list[float | Floats]:
 
 def _learn_levels(
     column: Floats, known: tuple[str, ...], is_gap: NDArray[np.bool_], weights: Floats | None
-) -> tuple[tuple[str, ...], Integers, Floats]:
-    """The levels that occur, with their counts and shares. The column is recoded in place."""
+) -> tuple[tuple[str, ...], Floats]:
+    """The levels that occur, with their shares. The column is recoded in place."""
     if is_gap.any():
         column[is_gap] = len(known)
     counts = np.bincount(codes := column.astype(np.intp))
@@ -146,4 +155,4 @@ def _learn_levels(
     if not counts.all():
         column[:] = (np.cumsum(counts > 0) - 1)[codes]
     names, seen = (*known, coding.MISSING), np.flatnonzero(counts)
-    return tuple(names[k] for k in seen.tolist()), counts, totals[seen] / totals.sum()
+    return tuple(names[k] for k in seen.tolist()), totals[seen] / totals.sum()

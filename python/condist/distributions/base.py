@@ -202,6 +202,13 @@ class Distributions(Record, ABC):
             raise ValueError("level must be below 1, since nothing lies above that quantile.")
         return self._paired(self._shortfall, levels, "level")
 
+    def restricted_mean(self, horizon: float) -> Floats:
+        """The mean of ``min(Y, horizon)``, which for survival times needs no later follow-up."""
+        end = np.full((1, len(self)), float(as_floats(horizon, "horizon")))
+        low, high = self.quantiles([1e-12, 1 - 1e-12]).T
+        ends = np.vstack([np.minimum(low, end), np.minimum(high, end)])
+        return (ends.sum(axis=0) - np.diff(self.crps(ends), axis=0)[0]) / 2
+
     def pit(self, y: ArrayLike, rng: Seed = None) -> Floats:
         """The probability integral transform, drawn uniformly across a jump at ``y``.
 
@@ -224,6 +231,10 @@ class Distributions(Record, ABC):
         scores = np.where(is_known, self._crps(ends), 0)
         excess = np.maximum(ends[-1] - ends[:-1] - scores[-1] + scores[:-1], 0) / 2
         return np.where(is_known, ends[:-1] + excess / (1 - levels), np.inf)
+
+    def _slabs(self, size: int) -> list[Integers]:
+        """The row numbers, in runs of at most ``size``."""
+        return np.split(np.arange(len(self)), range(size, len(self), size))
 
     def _by_row(self, values: ArrayLike, name: str) -> Floats:
         if isinstance(values, Distributions):

@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
 
 from condist._typing import Floats, Integers
+from condist.data import as_floats
 from condist.distributions.base import Distributions
 from condist.distributions.curves import QuantileDistributions
 
@@ -50,6 +51,12 @@ class DerivedDistributions(Distributions):
     def pmf(self, y: ArrayLike) -> Floats:
         """P(Y = y)."""
         return self._paired(lambda values: self._cdf(values) - self._cdf_before(values), y)
+
+    @_if_parts_have("cumulative_hazard")
+    def cumulative_hazard(self, t: ArrayLike) -> Floats:
+        """Minus the log of the survival probability."""
+        with np.errstate(divide="ignore"):
+            return 0 - np.log(self._paired(self._ccdf, t, "t"))
 
 
 class MappedDistributions(DerivedDistributions):
@@ -106,6 +113,16 @@ class AffineDistributions(MappedDistributions, kind="affine_forecast"):
     def variance(self) -> Floats:
         return self.scale**2 * self.parts[0].variance()
 
+    def restricted_mean(self, horizon: float) -> Floats:
+        if np.isfinite(self.mean()).all():
+            return super().restricted_mean(horizon)
+        # Mass at infinity leaves no finite CRPS, from which the general method works.
+        horizons = (float(as_floats(horizon, "horizon")) - self.shift) / self.scale
+        means = np.empty(len(self))
+        for own in np.unique(horizons):
+            means[horizons == own] = self.parts[0][horizons == own].restricted_mean(own)
+        return self._forward(means)
+
     def _take(self, rows: Integers) -> Self:
         return type(self)((self.parts[0]._take(rows),), self.scale[rows], self.shift[rows])
 
@@ -155,8 +172,7 @@ class TransformedDistributions(MappedDistributions, kind="transformed_forecast")
             table = np.maximum.accumulate(self._take(rows).quantiles(_FINE_LEVELS), axis=1)
             return statistic(QuantileDistributions.through(_FINE_LEVELS, table), rows)
 
-        slabs = np.array_split(np.arange(len(self)), 1 + len(self) // _ROWS_AT_ONCE)
-        return np.concatenate(list(map(of, slabs)), axis=-1)
+        return np.concatenate(list(map(of, self._slabs(_ROWS_AT_ONCE))), axis=-1)
 
     @cached_property
     def _reach(self) -> tuple[Floats, Floats]:
@@ -198,6 +214,9 @@ class ConcatenatedDistributions(DerivedDistributions, kind="concatenated_forecas
     def variance(self) -> Floats:
         return self._gather("variance")
 
+    def restricted_mean(self, horizon: float) -> Floats:
+        return self._gather("restricted_mean", horizon=horizon)
+
     def _take(self, rows: Integers) -> Self:
         within = np.empty(len(self), np.intp)
         for members in self._members:
@@ -235,10 +254,10 @@ class ConcatenatedDistributions(DerivedDistributions, kind="concatenated_forecas
     def _members(self) -> list[Integers]:
         return np.split(np.argsort(self.owners, kind="stable"), np.cumsum([*map(len, self.parts)]))
 
-    def _gather(self, method: str, *arguments: Any) -> Floats:
+    def _gather(self, method: str, *arguments: Any, **options: Any) -> Floats:
         """Each part answers for its own rows, which the first argument has in its columns."""
         result = np.empty(arguments[0].shape if arguments else len(self))
         for part, rows in zip(self.parts, self._members, strict=False):
             own = (arguments[0][:, rows], *arguments[1:]) if arguments else ()
-            result[..., rows] = getattr(part, method)(*own)
+            result[..., rows] = getattr(part, method)(*own, **options)
         return result

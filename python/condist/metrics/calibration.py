@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression
 from condist._typing import Floats
 from condist.data import as_vector
 from condist.distributions import Distributions
-from condist.metrics.observations import Observations
+from condist.metrics.censored import observations_of
 
 
 class Reliability(NamedTuple):
@@ -28,13 +28,18 @@ def reliability_curve(
 ) -> Reliability:
     """The reliability of the probabilities that y is at most ``threshold``.
 
-    The groups are the steps of the isotonic regression of the event on its probability.
+    The groups are the steps of the isotonic regression of the event on its probability. With a
+    `survival_target`, the rows are weighted for censoring as in `brier_score`.
     """
-    observed = Observations.of(y, forecast, sample_weight)
-    (threshold,), kept = as_vector([threshold], "threshold"), observed.shares > 0
+    (y, shares), times = observations_of(y, forecast, sample_weight)
+    (threshold,) = as_vector([threshold], "threshold")
+    if times is not None:
+        shares = shares * times.outcomes(np.array([threshold]))[1][:, 0]
+    kept = shares > 0
+    has_happened = (y <= threshold) & (times is None or times.event > 0)
     predicted, ties = np.unique(forecast.cdf(threshold)[kept], return_inverse=True)
-    weights = np.bincount(ties, observed.shares[kept])
-    events = np.bincount(ties, (observed.shares * (observed.y <= threshold))[kept])
+    weights = np.bincount(ties, shares[kept])
+    events = np.bincount(ties, (shares * has_happened)[kept])
     steps = isotonic_regression(events / weights, weights=weights)
     starts = steps.blocks[:-1]
     return Reliability(

@@ -1,12 +1,13 @@
 """Brier scores of censored times, weighted by the inverse probability of escaping censoring."""
 
-from typing import NamedTuple, Self
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from condist._typing import Floats
-from condist.data.censoring import KaplanMeier, read_right_censored
+from condist._typing import Floats, Integers
+from condist.data.censoring import KaplanMeier, is_survival, read_right_censored
 from condist.distributions import Distributions
 from condist.metrics.observations import Observations, check_forecast
 from condist.weighting import Atoms, Weighting, find_atoms, is_named, scale_of
@@ -24,12 +25,17 @@ class CensoredTimes(NamedTuple):
     event: Floats
     shares: Floats
     curves: KaplanMeier
+    #: 1 / G(T-) for each event, and 0 for the other rows.
+    event_factors: Floats
 
     @classmethod
     def read(cls, y: ArrayLike, rows: int, sample_weight: ArrayLike | None) -> Self:
         _, stop, event = read_right_censored(y, "y")
         shares = Observations.read(stop, rows, sample_weight).shares
-        return cls(stop, event, shares, KaplanMeier.of(stop, event, shares))
+        curves = KaplanMeier.of(stop, event, shares)
+        chances, counts = curves.of_censoring[curves.places], event * shares > 0
+        factors = np.divide(1, chances, out=np.zeros(rows), where=counts)
+        return cls(stop, event, shares, curves, factors)
 
     @classmethod
     def of(cls, y: ArrayLike, forecast: Distributions, sample_weight: ArrayLike | None) -> Self:
@@ -41,33 +47,33 @@ class CensoredTimes(NamedTuple):
         """G(t-), the probability that censoring does not come before t."""
         return self.curves.of_censoring[self.curves.times.searchsorted(times)]
 
-    def per_chance(self, values: Floats) -> Floats:
-        """For each event its value over G(T-), and 0 for the other rows."""
-        chances, counts = self.curves.of_censoring[self.curves.places], self.event * self.shares > 0
-        return np.divide(values, chances, out=np.zeros(len(values)), where=counts)
-
     def brier_scores(self, forecast: Distributions, thresholds: Floats) -> Floats:
-        """The score of Graf, Schmoor, Sauerbrei and Schumacher at each threshold."""
-        times, chances = thresholds.ravel(), self.uncensored_until(thresholds.ravel())
-        if not chances.all():
+        """The score of Graf, Schmoor, Sauerbrei and Schumacher (1999) at each threshold."""
+        slabs = self._brier_slabs(forecast, thresholds.ravel())
+        sums = [np.einsum("i,it->t", self.shares[rows], scores) for rows, scores in slabs]
+        return np.sum(sums, axis=0).reshape(thresholds.shape)
+
+    def outcomes(self, times: Floats, rows: Any = slice(None)) -> tuple[NDArray[np.bool_], Floats]:
+        """Whether each row had its event by each time, and 1 / G if that is known, or else 0."""
+        if not (chances := self.uncensored_until(times)).all():
             raise ValueError(
                 f"threshold {times[chances.argmin()]:g} lies past the end of the follow-up in y, "
                 f"at {self._end():g}, so nothing is known of survival to it."
             )
-        event_weights, (missed, feared) = self.per_chance(self.shares), np.zeros((2, len(times)))
         # A row that is censored at a threshold has outlived it.
-        ends = np.where(self.event, self.stop, np.nextafter(self.stop, np.inf))
-        step = 1 + _SLAB // max(len(times), 1)
-        for start in range(0, len(forecast), step):
-            rows = np.arange(start, min(start + step, len(forecast)))
-            risks, is_over = forecast._take(rows).cdf_grid(times), ends[rows, None] <= times
-            squares = (risks - is_over) ** 2
-            missed += np.einsum("i,it,it->t", event_weights[rows], is_over, squares)
-            feared += np.einsum("i,it,it->t", self.shares[rows], ~is_over, squares)
-        return (missed + feared / chances).reshape(thresholds.shape)
+        stop, event = self.stop[rows, None], self.event[rows, None] > 0
+        is_over = np.where(event, stop <= times, stop < times)
+        return is_over, np.where(is_over, self.event_factors[rows, None], 1 / chances)
 
-    def crps(self, forecast: Distributions, weighting: Weighting) -> float:
-        """The integral of the Brier score over the follow-up."""
+    def _brier_slabs(
+        self, forecast: Distributions, times: Floats
+    ) -> Iterator[tuple[Integers, Floats]]:
+        for rows in forecast._slabs(1 + _SLAB // max(len(times), 1)):
+            is_over, factors = self.outcomes(times, rows)
+            yield rows, factors * (forecast._take(rows).cdf_grid(times) - is_over) ** 2
+
+    def crps(self, forecast: Distributions, weighting: Weighting) -> Floats:
+        """For each row, the integral of its weighted Brier score over the follow-up."""
         if is_named(weighting, "empirical"):
             weighting = Atoms(self.curves.times, -np.diff(self.curves.of_event))
         scale, end = scale_of(weighting), self._end()
@@ -81,7 +87,19 @@ class CensoredTimes(NamedTuple):
             points, masses = edges[:-1] / 2 + edges[1:] / 2, np.diff(scale(edges))
         if not (counts := masses > 0).any():
             raise ValueError(f"weighting has no mass within the follow-up in y, from 0 to {end:g}.")
-        return float((masses[counts] * self.brier_scores(forecast, points[counts])).sum())
+        slabs = self._brier_slabs(forecast, points[counts])
+        return np.concatenate([np.einsum("it,t->i", scores, masses[counts]) for _, scores in slabs])
 
     def _end(self) -> float:
         return float(self.stop[self.shares > 0].max())
+
+
+def observations_of(
+    y: ArrayLike, forecast: Distributions, sample_weight: ArrayLike | None
+) -> tuple[Observations, CensoredTimes | None]:
+    """The responses or the observed times, and their censoring if any row that counts has some."""
+    if not is_survival(y):
+        return Observations.of(y, forecast, sample_weight), None
+    times = CensoredTimes.of(y, forecast, sample_weight)
+    is_censored = times.shares[times.event == 0].any()
+    return Observations(times.stop, times.shares), times if is_censored else None

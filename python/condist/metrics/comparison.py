@@ -11,6 +11,7 @@ from scipy.special import stdtr
 from condist._typing import Floats
 from condist.data import as_vector
 from condist.distributions import Distributions
+from condist.metrics.censored import observations_of
 from condist.metrics.observations import Observations
 
 
@@ -41,6 +42,8 @@ def compare(
     Parameters
     ----------
     y : array of shape (n,)
+        Numbers, or a `survival_target`. Censored rows need the default ``score``, which is then
+        weighted as in `crps`. The test treats those weights as known.
     first, second : Distributions
     lags : int, default=0
         For rows in order of time, the number of autocovariances in the variance. They get the
@@ -49,14 +52,19 @@ def compare(
         ``score(forecast, y)`` gives a loss for each row, as ``Distributions.log_score`` does too.
     sample_weight : array of shape (n,), optional
     """
-    observed = Observations.of(y, first, sample_weight)
-    Observations.of(y, second, None)
+    observed, times = observations_of(y, first, sample_weight)
+    Observations.of(observed.y, second, None)
+    if times is not None and score is not Distributions.crps:
+        raise ValueError("y has censored rows, which can be compared only by the default score.")
     y, shares = (values[observed.shares > 0] for values in observed)
     if not (isinstance(lags, Integral) and 0 <= lags < len(y) - 1):
         raise ValueError(f"lags must be a whole number from 0 to {len(y) - 2}, not {lags!r}.")
-    ours, theirs = (
-        as_vector(score(f[observed.shares > 0], y), "The score") for f in (first, second)
+    kept = observed.shares > 0
+    losses = (
+        score(f[kept], y) if times is None else times.crps(f, "lebesgue")[kept]
+        for f in (first, second)
     )
+    ours, theirs = (as_vector(loss, "The score") for loss in losses)
     difference = float(shares @ (ours - theirs))
     # Sums over a moving window have the Newey-West variance as their mean square.
     windows = np.convolve(shares * (ours - theirs - difference), np.ones(lags + 1))

@@ -34,6 +34,10 @@ class Observations(NamedTuple):
         """The weighted mean. A row of weight 0 does not count, even if its value is infinite."""
         return float((np.where(self.shares > 0, values, 0) * self.shares).sum())
 
+    def effective_size(self) -> int:
+        """Kish's, which is the number of rows if their weights are equal."""
+        return round(1 / np.square(self.shares).sum())
+
     def quantiles(self, levels: ArrayLike) -> Floats:
         levels = np.asarray(levels, dtype=np.float64)
         return np.quantile(self.y, levels, method="inverted_cdf", weights=self.shares)

@@ -62,7 +62,7 @@ def concordance(
         observed = CensoredTimes.read(y, len(predicted), sample_weight)
     event_weights = observed.shares * observed.event
     if method == "uno":
-        event_weights = observed.per_chance(observed.per_chance(event_weights))
+        event_weights *= observed.event_factors**2
     if horizon is not None:
         event_weights *= observed.stop <= float(as_floats(horizon, "horizon"))
     # A row that is censored at the time of an event has outlived it.
@@ -79,7 +79,7 @@ def concordance(
 def _mean_survival(forecast: Distributions, observed: CensoredTimes) -> Floats:
     levels = (np.arange(_TIMES) + 0.5) / _TIMES
     times = np.quantile(observed.stop, levels, method="inverted_cdf", weights=observed.shares)
-    slabs = np.array_split(np.arange(len(forecast)), 1 + len(forecast) // _ROWS_AT_ONCE)
+    slabs = forecast._slabs(_ROWS_AT_ONCE)
     risks = np.concatenate([forecast._take(rows).cdf_grid(times).mean(axis=1) for rows in slabs])
     # Mixtures of one and the same curve differ by rounding, and must tie.
     distinct, places = ranked(risks)

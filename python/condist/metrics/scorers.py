@@ -55,7 +55,8 @@ class Scorer(BaseEstimator):
         return f"make_scorer({name}{''.join(f', {k}={v!r}' for k, v in self.options.items())})"
 
     def _accept_sample_weight(self) -> bool:
-        # A search with several scorers asks each of them this.
+        # A weighted search with several scorers calls this on each, and fails without it.
+        # scikit-learn's own make_scorer provides it, but cannot reach predict_distribution.
         return "sample_weight" in signature(self.metric).parameters
 
 

@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 
 from condist._typing import Floats
 from condist.data import as_floats, as_levels, check_share
-from condist.data.censoring import is_survival
 from condist.distributions import Distributions
-from condist.metrics.censored import CensoredTimes
+from condist.metrics.censored import observations_of
 from condist.metrics.observations import Observations
 from condist.weighting import Weighting, resolve
 
@@ -42,12 +41,9 @@ def crps(
     >>> crps([1], model.predict_distribution([0]))
     1.75
     """
-    if is_survival(y):
-        times = CensoredTimes.of(y, forecast, sample_weight)
-        if times.shares @ (1 - times.event):
-            return times.crps(forecast, weighting)
-        y = times.stop
-    observed = Observations.of(y, forecast, sample_weight)
+    observed, times = observations_of(y, forecast, sample_weight)
+    if times is not None:
+        return observed.mean(times.crps(forecast, weighting))
     return observed.mean(forecast.crps(observed.y, resolve(weighting, *observed)))
 
 
@@ -75,11 +71,10 @@ def brier_score(
     Several thresholds give one score each. With a `survival_target`, a row whose outcome at the
     threshold is known is weighted by one over the Kaplan-Meier chance of being uncensored so long.
     """
-    if is_survival(y):
-        times = CensoredTimes.of(y, forecast, sample_weight)
+    observed, times = observations_of(y, forecast, sample_weight)
+    if times is not None:
         scores = times.brier_scores(forecast, as_floats(threshold, "threshold"))
         return scores if scores.ndim else float(scores)
-    observed = Observations.of(y, forecast, sample_weight)
 
     def score(at: float) -> float:
         return observed.mean((forecast.cdf_grid(at)[:, 0] - (observed.y <= at)) ** 2)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from condist._pipelines import predict_distribution, reach
 from condist._typing import Floats, Table
 from condist.data.tables import take_rows
-from condist.plots.canvas import band_levels, draw_bands, literal, name_of, new_axes
+from condist.plots.canvas import band_levels, draw_bands, draw_data, literal, name_of, new_axes
 from condist.plots.rows import thinned
 
 if TYPE_CHECKING:
@@ -55,8 +55,7 @@ def plot_bands(
     ax = ax or new_axes(1)[0]
     draw_bands(ax, index[rows], levels, forecast.quantiles(levels))
     if len(index) <= _MOST_DOTS:
-        size = float(np.clip(3000 / len(index), 2, 14))
-        ax.scatter(index, observed, size, color="0.15", alpha=0.5, linewidths=0, zorder=3)
+        draw_data(ax, index, observed)
     else:
         counts, *edges = np.histogram2d(index, observed, 120, [(left, right), (bottom, top)])
         shades = np.ma.masked_equal(counts.T, 0) ** 0.4

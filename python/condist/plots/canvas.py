@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 from condist.data import as_levels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_NAMED = 20
 
 
 def new_axes(count: int) -> "list[Axes]":
@@ -53,6 +55,17 @@ def name_of(values: object, default: str) -> str:
     return literal(name) if isinstance(name, str) and name else default
 
 
+def draw_data(ax: "Axes", x: Any, y: Floats) -> None:
+    size = float(np.clip(3000 / len(y), 2, 14))
+    ax.scatter(x, y, size, color="0.15", alpha=0.5, linewidths=0, zorder=3, rasterized=True)
+
+
+def commonest(codes: Floats) -> Integers:
+    """The categories that an axis has room to name, in their own order."""
+    counts = np.bincount(codes[np.isfinite(codes)].astype(np.intp))
+    return np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_NAMED, np.count_nonzero(counts))])
+
+
 def band_levels(coverages: ArrayLike) -> Floats:
     """The rising levels of the ends of some central bands, with the median in the middle."""
     halves = np.unique(as_levels(coverages, "coverages")) / 2
@@ -61,7 +74,12 @@ def band_levels(coverages: ArrayLike) -> Floats:
 
 def draw_bands(ax: "Axes", x: NDArray[Any], levels: Floats, quantiles: Floats) -> None:
     """Draw ``quantiles``, which has a column for each of the `band_levels`."""
-    count = len(levels) // 2
+    count, finite = len(levels) // 2, quantiles[np.isfinite(quantiles)]
+    if len(finite) and np.isposinf(quantiles).any():
+        # A band that ends after the follow-up runs off the top.
+        margin = 0.1 * np.ptp(finite) or 0.5
+        ax.set_ylim(finite.min() - margin, finite.max() + margin)
+        quantiles = np.minimum(quantiles, finite.max() + 2 * margin)
     for k in range(count):
         style: Any = {"color": "C0", "alpha": 0.2 + 0.2 * k / count, "linewidth": 0, "zorder": 2}
         label = f"{100 * (levels[-1 - k] - levels[k]):g}% band"

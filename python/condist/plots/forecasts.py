@@ -12,6 +12,7 @@ from condist._typing import Seed
 from condist.data import as_floats
 from condist.distributions import Distributions
 from condist.metrics.calibration import reliability_curve
+from condist.metrics.censored import observations_of
 from condist.metrics.observations import Observations
 from condist.plots.canvas import name_of, new_axes
 from condist.plots.rows import curves_to_draw, pit_of
@@ -68,7 +69,7 @@ def plot_pit(
     observed = Observations.of(y, forecast, sample_weight)
     pit = pit_of(forecast, observed.y, rng)
     heights, edges = np.histogram(pit, bins, (0, 1), weights=bins * observed.shares)
-    size = round(1 / np.square(observed.shares).sum())
+    size = observed.effective_size()
 
     ax = ax or new_axes(1)[0]
     ax.bar(edges[:-1], heights, 1 / bins, align="edge", color="C0", alpha=0.7, edgecolor="white")
@@ -93,9 +94,9 @@ def plot_reliability(
     """Draw how often y was at most a threshold, against the predicted probability of that.
 
     Calibrated forecasts follow the diagonal. The curves are isotonic fits, so they need no bins.
-    The default ``thresholds`` are the quartiles of y.
+    The default ``thresholds`` are the quartiles of y. It may be a `survival_target`.
     """
-    observed = Observations.of(y, forecast, sample_weight)
+    observed, _ = observations_of(y, forecast, sample_weight)
     if thresholds is None:
         thresholds = np.unique(observed.quantiles([0.25, 0.5, 0.75]))
     points = as_floats(thresholds, "thresholds").ravel()
@@ -130,7 +131,7 @@ def plot_exceedances(
     grey band 95 times in 100. ``rng`` spreads the values across atoms.
     """
     observed = Observations.of(y, forecast, sample_weight)
-    pit, size = pit_of(forecast, observed.y, rng), round(1 / np.square(observed.shares).sum())
+    pit, size = pit_of(forecast, observed.y, rng), observed.effective_size()
     chances = np.geomspace(min(0.5 / size, 0.01), 0.2, 60)
 
     ax, name = ax or new_axes(1)[0], name_of(y, "y")

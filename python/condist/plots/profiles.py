@@ -19,7 +19,9 @@ from condist.metrics.observations import check_forecast
 from condist.plots.canvas import (
     as_dates,
     band_levels,
+    commonest,
     draw_bands,
+    draw_data,
     label_categories,
     label_dates,
     literal,
@@ -52,6 +54,7 @@ def plot_quantiles(
     model : fitted model that predicts distributions, which may be in a pipeline or a search
     X : table
     column : column name or position
+        Of many categories, the 20 most frequent are drawn.
     y : array of shape (n,), optional
         If given, the data are drawn too.
     coverages : array, default=(0.5, 0.9)
@@ -69,7 +72,9 @@ def plot_quantiles(
     if not len(known) or table.kinds[j] == "unused":
         raise ValueError(f"X column {labels[j]!r} has no values to draw.")
     points, firsts = np.unique(values[known], return_index=True)
-    if len(points) > _POINTS:
+    if categories:
+        points, firsts = (a[np.isin(points, commonest(values))] for a in (points, firsts))
+    elif len(points) > _POINTS:
         even = points.searchsorted(np.linspace(points[0], points[-1], _POINTS // 2))
         chosen = np.union1d(even, np.linspace(0, len(points) - 1, _POINTS // 2).astype(int))
         points, firsts = points[chosen], firsts[chosen]
@@ -86,15 +91,15 @@ def plot_quantiles(
 
     ax = ax or new_axes(1)[0]
     place: Any = as_dates if "dates" in table.kinds[j] else np.asarray
-    if categories:
+    if categories or (len(points) <= 2 and "dates" not in table.kinds[j]):
         sides = np.add.outer(np.arange(len(points)), [-0.35, 0.35, np.nan]).ravel()
         draw_bands(ax, sides, levels, quantiles.repeat(3, axis=0))
-        label_categories(ax, [categories[int(code)] for code in points])
+        label_categories(ax, [categories[int(p)] if categories else f"{p:g}" for p in points])
         values = np.where(np.isin(values, points), points.searchsorted(values), np.nan)
     else:
         draw_bands(ax, place(points), levels, quantiles)
     if y is not None:
-        _draw_data(ax, place(values[known]), as_vector(y, "y", len(values))[known])
+        draw_data(ax, place(values[known]), as_vector(y, "y", len(values))[known])
     return _labelled(ax, literal(labels[j]), y, "dates" in table.kinds[j])
 
 
@@ -130,7 +135,7 @@ def plot_fan(
     ax = ax or new_axes(1)[0]
     draw_bands(ax, x, levels, forecast.quantiles(levels)[order])
     if observed is not None:
-        _draw_data(ax, x, observed[order])
+        draw_data(ax, x, observed[order])
     return _labelled(ax, name_of(times, "time"), y, "dates" in kind)
 
 
@@ -151,11 +156,6 @@ def _assembled(X: Table, sources: Integers) -> Table:
         return nw.concat(list(map(nw.maybe_reset_index, parts)), how="horizontal").to_native()
     array = np.asarray(X.toarray() if hasattr(X, "toarray") else X)
     return np.take_along_axis(array.reshape(len(array), -1), sources.T, axis=0)
-
-
-def _draw_data(ax: "Axes", x: Any, y: Floats) -> None:
-    size = float(np.clip(3000 / len(y), 1, 14))
-    ax.scatter(x, y, size, color="0.15", alpha=0.5, linewidths=0, zorder=3, rasterized=True)
 
 
 def _labelled(ax: "Axes", name: str, y: object, has_dates: bool) -> "Axes":

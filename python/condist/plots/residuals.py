@@ -10,8 +10,18 @@ from scipy.stats import beta
 from condist._pipelines import predict_distribution
 from condist._typing import Floats, Integers, Seed, Table
 from condist.data import Dataset, as_vector
+from condist.data.arguments import as_array, read_numbers
+from condist.data.dataset import position_of
 from condist.data.tables import count_rows
-from condist.plots.canvas import as_dates, label_categories, label_dates, literal, name_of, new_axes
+from condist.plots.canvas import (
+    as_dates,
+    commonest,
+    label_categories,
+    label_dates,
+    literal,
+    name_of,
+    new_axes,
+)
 from condist.plots.rows import pit_of, thinned
 
 if TYPE_CHECKING:
@@ -28,21 +38,22 @@ class _Variable(NamedTuple):
     is_date: bool = False
 
     def bins(self) -> Integers:
-        """A bin for each row, numbered without gaps; -1 for the rarest of many categories."""
+        """A bin for each row, numbered from 0; -1 for a missing number or a rare category."""
         if self.categories:
-            codes = self.values.astype(np.intp)
-            counts = np.bincount(codes)
-            kept = np.sort(
-                np.argsort(-counts, kind="stable")[: min(_MOST_BINS, (counts > 0).sum())]
-            )
-            return np.where(np.isin(codes, kept), kept.searchsorted(codes), -1)
-        count = int(np.clip(len(self.values) ** 0.5 / 3, 2, _MOST_BINS))
-        edges = np.unique(np.quantile(self.values, np.arange(1, count) / count))
+            kept = commonest(self.values)
+            return np.where(np.isin(self.values, kept), kept.searchsorted(self.values), -1)
+        values, found = (
+            self.values[is_known := ~np.isnan(self.values)],
+            np.full(len(self.values), -1),
+        )
+        count = int(np.clip(len(values) ** 0.5 / 3, 2, _MOST_BINS))
+        edges = np.unique(np.quantile(values, np.arange(1, count) / count))
         # Rows on an edge get a bin of their own if they are many, as the zeros of a count may be.
-        below, up_to = (edges.searchsorted(self.values, side) for side in ("left", "right"))
+        below, up_to = (edges.searchsorted(values, side) for side in ("left", "right"))
         is_heavy = np.bincount(below[up_to > below], minlength=len(edges) + 1) > len(below) / count
         bins = 2 * below + ((up_to > below) & is_heavy[below])
-        return (np.cumsum(np.bincount(bins) > 0) - 1)[bins]
+        found[is_known] = (np.cumsum(np.bincount(bins) > 0) - 1)[bins]
+        return found
 
 
 def plot_residuals(
@@ -76,8 +87,9 @@ def plot_residuals(
     if against is None or isinstance(against, str | Integral):
         variable = _choose(_columns(table), against, pit)
     else:
-        values = as_vector(against, "against", count_rows(X))[rows]
-        variable = _Variable(name_of(against, "variable"), values)
+        values, kind = read_numbers(as_array(against, "against"), "against")
+        values = as_vector(values, "against", count_rows(X))[rows]
+        variable = _Variable(name_of(against, "variable"), values, None, "dates" in kind)
 
     bins = variable.bins()
     members = [bins == k for k in range(bins.max() + 1)]
@@ -120,7 +132,9 @@ def plot_residuals(
 def _columns(X: Table) -> dict[str, _Variable]:
     """The columns as the user knows them, which is before any pipeline."""
     data = Dataset.read(X, allow_vector=True, missing="ignore")
-    schema, matrix = data.schema, data.matrix
+    schema, matrix = data.schema, data.matrix.copy()
+    for indicator, j in enumerate(schema.gaps, schema.width):
+        matrix[matrix[:, indicator] > 0, j] = np.nan
     described = zip(schema.labels, matrix.T, schema.levels, schema.is_date, strict=True)
     return {
         label: _Variable(literal(label), values, levels, is_date)
@@ -132,11 +146,7 @@ def _choose(columns: dict[str, _Variable], against: Any, pit: Floats) -> _Variab
     if against is None:
         zones = _LEVELS.searchsorted(pit)
         return max(columns.values(), key=lambda column: _dependence(column.bins(), zones))
-    if isinstance(against, Integral) and -len(columns) <= int(against) < len(columns):
-        return list(columns.values())[int(against)]
-    if against not in columns:
-        raise ValueError(f"against is {against!r}, which is none of the columns {list(columns)}.")
-    return columns[against]
+    return list(columns.values())[position_of(against, list(columns), "against")]
 
 
 def _dependence(bins: Integers, zones: Integers) -> float:

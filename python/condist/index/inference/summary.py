@@ -20,6 +20,8 @@ def coefficient_summary(index: LinearIndex, schema: Schema, confidence: float) -
         notes.append("Standard errors need method='score', with no signs and no penalty of yours.")
         return Summary("Distributional single index model", columns, notes)
 
+    if index.penalty:
+        columns["unpenalised"] = errors.root()
     rows = np.full((3, len(index.coef)), np.nan)
     if not (is_unknown := np.isnan(errors.standard_errors)).all():
         rows = np.where(is_unknown, np.nan, [errors.z_statistics(), *errors.intervals(confidence)])
@@ -32,7 +34,7 @@ def coefficient_summary(index: LinearIndex, schema: Schema, confidence: float) -
     }
     notes.append("z tests for no effect, on a scale that is free of the columns' units.")
     if index.penalty:
-        notes.append("The tests and intervals are those of the fit without a penalty.")
+        notes.append("The tests are of the unpenalised fit, whose intervals are widened to coef.")
     if is_unknown.any():
         notes.append("A constant or collinear column has no standard error.")
     tests = joint_tests(errors, schema)

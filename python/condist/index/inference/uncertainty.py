@@ -61,6 +61,10 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
             alpha, nothing[:, None], factor, np.broadcast_to(np.nan, 2 * alpha.shape), nothing
         )
 
+    def root(self) -> Floats:
+        """The unit coefficients without a penalty."""
+        return _normalised(self._scaled(self.alpha))
+
     def around(self, estimate: Floats | None) -> Self:
         """With the root mean square errors of the root, or of a penalised ``estimate``.
 
@@ -69,7 +73,7 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
         """
         if np.isnan(self.standard_errors).all() and self.covariance.size:
             return self
-        centre = _normalised(self._scaled(self.alpha)) if estimate is None else estimate
+        centre = self.root() if estimate is None else estimate
         draws = self._scaled(self._draw(_DRAWS_FOR_MOMENTS))
         errors = _normalised(draws) - centre
         covariance = errors.T @ errors / len(errors)
@@ -105,8 +109,7 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
         """The lower and the upper ends, in two rows."""
         count = max(_DRAWS_FOR_MOMENTS, _NUMBERS_FOR_QUANTILES // len(self.alpha))
         ends = coefficient_intervals(self._scaled(self._draw(count)), confidence)
-        held = [_normalised(self._scaled(self.alpha))]
-        held += [] if self.estimate is None else [self.estimate]
+        held = [self.root()] + ([] if self.estimate is None else [self.estimate])
         return np.array([np.min([ends[0], *held], axis=0), np.max([ends[1], *held], axis=0)])
 
     def _draw(self, count: int) -> Floats:
