@@ -145,7 +145,7 @@ def ask_curves(
     query: str,
     grid: tuple[Floats, Floats],
     anchors: Floats,
-    rows: tuple[Rows, Floats],
+    rows: tuple[Rows, Floats, Floats | None],
     scale: tuple[Floats, Floats, float],
     points: Floats,
     out: Floats,

@@ -17,7 +17,7 @@ pub fn ask_curves(
     query: &str,
     grid: (Vector, Vector),
     anchors: PyReadonlyArray2<f64>,
-    rows: (PyReadonlyArray1<u32>, Vector),
+    rows: (PyReadonlyArray1<u32>, Vector, Option<PyReadonlyArray2<f64>>),
     scale: (Vector, Vector, f64),
     points: PyReadonlyArray2<f64>,
     mut out: PyReadwriteArray2<f64>,
@@ -35,7 +35,8 @@ pub fn ask_curves(
         "second_moment" => Query::Moment(2),
         _ => return Err(PyValueError::new_err(format!("unknown query {query}"))),
     };
-    let ((levels, places), (positions, shares), (latent, values, lattice)) = (grid, rows, scale);
+    let ((levels, places), (latent, values, lattice)) = (grid, scale);
+    let (positions, shares, moves) = rows;
     let (py, points) = (anchors.py(), points.as_array());
     let fits = out.shape() == points.t().shape() && out.shape()[0] == positions.len();
     ensure(fits && anchors.is_c_contiguous(), "the shapes do not match")?;
@@ -45,6 +46,7 @@ pub fn ask_curves(
         anchors: (anchors.as_slice()?, anchors.shape()[1]),
         positions: positions.as_slice()?,
         shares: shares.as_slice()?,
+        moves: moves.as_ref().map_or(Ok(&[][..]), |moves| moves.as_slice())?.as_chunks().0,
         map: Line::new(latent.as_slice()?, values.as_slice()?)?,
         lattice,
     };

@@ -47,6 +47,8 @@ pub struct Curves<'a> {
     /// Each distribution mixes the anchors at its position with a share of the next ones.
     pub positions: &'a [u32],
     pub shares: &'a [f64],
+    /// Empty, or for each row a shift and a factor that apply to its latent quantiles.
+    pub moves: &'a [[f64; 2]],
     pub map: Line<'a>,
     /// The number of lattice points in a unit, or 0 for no rounding.
     pub lattice: f64,
@@ -115,7 +117,9 @@ impl Curves<'_> {
         let along =
             |start: usize| between(anchors[start], anchors[start + 1], place - first as f64);
         let (start, share) = (self.positions[row] as usize * width + first, self.shares[row]);
-        if share > 0.0 { between(along(start), along(start + width), share) } else { along(start) }
+        let own = along(start);
+        let mixed = if share > 0.0 { between(own, along(start + width), share) } else { own };
+        self.moves.get(row).map_or(mixed, |[shift, factor]| shift + factor * mixed)
     }
 
     /// The latent edge of the lower or the upper tail, its mass, and its mean length.

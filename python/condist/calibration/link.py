@@ -24,6 +24,7 @@ from condist.calibration.anchors import (
     isotonic,
 )
 from condist.calibration.centre import fit_centre, tabulated
+from condist.calibration.drift import is_series
 from condist.calibration.errors import error_quantiles
 from condist.calibration.response import fit_scale, latent_cells
 from condist.data import Dataset
@@ -93,7 +94,7 @@ def calibrate(
         rows = np.repeat(np.arange(len(data)), pieces)
         data, index, folds = data.take(rows, 1 / pieces[rows]), index[rows], folds[rows]
     weights, (counts, size), (z, to_index) = data.row_weights, _evidence(data), _standardised(index)
-    scale = fit_scale(data.target, z, weights, counts)
+    scale = fit_scale(data.target, z, weights, counts, is_series(data))
     curve, latent, residuals = fit_centre(z, latent_cells(scale, data.target), weights, folds)
     smooth_knots, centres = tabulated(curve, z)
 

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from condist._typing import Floats
 from condist.calibration.transform import Map, Transform, unevenness
-from condist.distributions.curves import ResponseScale
+from condist.distributions.curves import QuantileDistributions, ResponseScale
 
 #: A value is an atom if it has this many observations, and this share of all. Rarer values are
 #: served as well by a density.
@@ -21,8 +21,13 @@ _KNOTS = 200
 _SCORE_STEP = 0.3
 
 
-def fit_scale(y: Floats, z: Floats, weights: Floats, counts: Floats) -> ResponseScale:
-    """``z`` is the index, and ``counts`` says how many independent observations each row is."""
+def fit_scale(
+    y: Floats, z: Floats, weights: Floats, counts: Floats, may_drift: bool
+) -> ResponseScale:
+    """``z`` is the index, and ``counts`` says how many independent observations each row is.
+
+    The modes of a response that ``may_drift`` will not stay in place, so its scale ignores them.
+    """
     values, places = np.unique(y, return_inverse=True)
     shares, ties = (np.bincount(places, v).astype(float) for v in (weights / weights.sum(), counts))
     is_atom = (ties >= max(_ATOM_COUNT, _ATOM_SHARE * ties.sum()) - 1e-9) | (len(values) == 1)
@@ -34,7 +39,7 @@ def fit_scale(y: Floats, z: Floats, weights: Floats, counts: Floats) -> Response
         points = _spaced(values[0] - half * bool(values[0]), values[-1] + half, transform)
         smooth = (transform(points) - np.median(transform(y))) / (transform(y).std() or 1)
         # The scores suit several modes, but must pay for their knots, at twice Akaike's price.
-        price = 2 * len(knots) / min(ties.sum(), len(y))
+        price = np.inf if may_drift else 2 * len(knots) / min(ties.sum(), len(y))
         if loss(*_broken_line(points, smooth)) <= loss(*_broken_line(knots, latent)) + price:
             latent, knots = smooth, points
     return _with_ends(latent, knots, lattice, values[0])
@@ -132,3 +137,11 @@ def latent_cells(scale: ResponseScale, y: Floats) -> tuple[Floats, Floats]:
         return np.where(rise > 0, latent[k - 1] + way * (latent[k] - latent[k - 1]), wall)
 
     return inverse(y - half, "left"), inverse(y + half, "right")
+
+
+def latent_residuals(forecast: QuantileDistributions, y: Floats) -> Floats:
+    """The latent value less its mean. At an atom, that value is its mean within the interval."""
+    latent, cells = forecast.latent, np.array(latent_cells(forecast.scale, y))
+    low, high = latent.cdf(cells)
+    levels = low + np.outer((np.arange(8) + 0.5) / 8, high - low)
+    return latent.icdf(levels.clip(1e-9, 1 - 1e-9)).clip(*cells).mean(axis=0) - latent.mean()

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from condist import _core
 from condist._threads import thread_count
@@ -48,6 +48,8 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
     #: Whether the distributions rise with their positions.
     is_ordered: bool = False
     n_jobs: int | None = None
+    #: For each row, a shift and a factor that apply to its q.
+    moves: Floats | None = None
 
     @classmethod
     def through(cls, levels: Floats, quantiles: Floats) -> Self:
@@ -58,6 +60,21 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def latent(self) -> Self:
+        """The distributions before the map g."""
+        return replace(self, scale=IDENTITY)
+
+    def drifted(self, means: Floats, variances: Floats, shares: Floats) -> Self:
+        """Each q keeps its shape and a share of its variance, and gains a mean and a variance."""
+        if not (means.any() or variances.any()):
+            return self
+        low, median, high = self.latent.quantiles([0.1, 0.5, 0.9]).T
+        spreads = np.maximum((high - low) / (2 * ndtri(0.9)), 1e-9 * np.sqrt(variances) + 1e-300)
+        factors = np.hypot(np.sqrt(shares), np.sqrt(variances) / spreads)
+        moves = np.column_stack([means + (1 - factors) * median, factors])
+        return replace(self, moves=moves, is_ordered=False)
 
     def pdf(self, y: ArrayLike) -> Floats:
         """The density of the continuous part. On a lattice, the height of the histogram."""
@@ -80,7 +97,8 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
         return self._ask("second_moment", self.mean()[None])[0]
 
     def _take(self, rows: Integers) -> Self:
-        return replace(self, positions=self.positions[rows], shares=self.shares[rows])
+        moves = None if self.moves is None else self.moves[rows]
+        return replace(self, positions=self.positions[rows], shares=self.shares[rows], moves=moves)
 
     def _cdf(self, y: Floats) -> Floats:
         return self._ask("cdf", y)
@@ -104,7 +122,7 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
             return super()._weighted_crps(y, weighting)
         cells = on_latent_scale(knots[0], scale.latent, scale.values, scale.lattice)
         # Beyond the rows' outer knots it does not matter where the mass lies.
-        ends = replace(self, scale=IDENTITY).quantiles(self.levels[[0, -1]])
+        ends = self.latent.quantiles(self.levels[[0, -1]])
         low, high, margin = ends.min(), ends.max(), np.ptp(ends) + np.abs(ends).max() or 1.0
         latent = np.column_stack(cells).ravel()
         beyond = np.abs(latent[np.isfinite(latent)]).max(initial=0) + margin
@@ -145,7 +163,7 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
             query,
             (self.levels, self.places),
             self.anchors,
-            (self.positions, self.shares),
+            (self.positions, self.shares, self.moves),
             (scale.latent, scale.values, scale.lattice),
             points,
             out,

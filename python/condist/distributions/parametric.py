@@ -14,12 +14,17 @@ from condist.distributions.base import Distributions
 _MAX_NEWTON_STEPS = 40
 
 
+def of_rows(parameter: float | Floats, rows: Integers) -> float | Floats:
+    return parameter[rows] if isinstance(parameter, np.ndarray) else parameter
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class ParametricDistributions(Distributions):
     """Distributions whose variance is ``dispersion`` times a power of the mean."""
 
     means: Floats
-    dispersion: float
+    #: One for all rows, or one for each.
+    dispersion: float | Floats
     _power: ClassVar[int]
 
     @abstractmethod
@@ -30,7 +35,7 @@ class ParametricDistributions(Distributions):
         return len(self.means)
 
     def _take(self, rows: Integers) -> Self:
-        return replace(self, means=self.means[rows])
+        return replace(self, means=self.means[rows], dispersion=of_rows(self.dispersion, rows))
 
     def _cdf(self, y: Floats) -> Floats:
         return self._scipy("cdf", y)
@@ -38,8 +43,8 @@ class ParametricDistributions(Distributions):
     def _ccdf(self, y: Floats) -> Floats:
         return self._scipy("sf", y)
 
-    def _stochastic_order(self) -> Floats:
-        return self.means
+    def _stochastic_order(self) -> Floats | None:
+        return None if np.ndim(self.dispersion) else self.means
 
     def mean(self) -> Floats:
         return self.means.copy()
@@ -91,7 +96,7 @@ class GammaDistributions(ContinuousParametricDistributions, kind="gamma_forecast
         return getattr(stats.gamma, method)(values, 1 / self.dispersion, scale=scale)
 
     def _icdf(self, p: Floats) -> Floats:
-        # The rows differ only in scale, so a level that they share is inverted once.
+        # If the rows differ only in scale, a level that they share is inverted once.
         levels = p[:, :1] if p.strides[1] == 0 else p
         return special.gammaincinv(1 / self.dispersion, levels) * self.dispersion * self.means
 

@@ -12,6 +12,7 @@ from scipy.optimize.elementwise import find_root
 
 from condist._typing import Floats, Integers
 from condist.distributions.base import Distributions
+from condist.distributions.parametric import of_rows
 
 #: A series is summed over this many standard deviations of its terms on each side, in this many
 #: steps. Steps longer than 1 are the trapezoidal rule on a bell, which is as exact.
@@ -20,7 +21,9 @@ _REACH, _TERMS = 9, 64
 _KNOTS = 256
 
 
-def log_constant(logs: Floats, power: float, dispersion: float, exact: bool = False) -> Floats:
+def log_constant(
+    logs: Floats, power: float, dispersion: float | Floats, exact: bool = False
+) -> Floats:
     """At the logs of positive values, the part of the log density that is free of the mean.
 
     It is the series of Dunn and Smyth (2005), as a function of the index of its largest term.
@@ -55,14 +58,15 @@ class TweedieDistributions(Distributions, kind="tweedie_forecast"):
     """Distributions with an atom at 0, and the variance ``dispersion * mean**power``."""
 
     means: Floats
-    dispersion: float
+    #: One for all rows, or one for each.
+    dispersion: float | Floats
     power: float
 
     def __len__(self) -> int:
         return len(self.means)
 
     def _take(self, rows: Integers) -> Self:
-        return replace(self, means=self.means[rows])
+        return replace(self, means=self.means[rows], dispersion=of_rows(self.dispersion, rows))
 
     def mean(self) -> Floats:
         return self.means.copy()
@@ -128,20 +132,20 @@ class TweedieDistributions(Distributions, kind="tweedie_forecast"):
         return self._cdf(y) * (y > 0)
 
     def _icdf(self, p: Floats) -> Floats:
-        def excess(logs: Floats, levels: Floats, means: Floats) -> Floats:
-            return replace(self, means=means)._cdf(np.exp(logs)) - levels
+        def excess(logs: Floats, levels: Floats, rows: Floats) -> Floats:
+            return self._take(rows.astype(np.intp))._cdf(np.exp(logs)) - levels
 
         result = np.where(p == 1, np.inf, 0.0)
         is_inner = (p > np.exp(-self._rates) * (1 + 1e-12)) & (p < 1)
-        levels, means = np.minimum(p[is_inner], 1 - 1e-12), np.broadcast_to(self.means, p.shape)
-        inner = replace(self, means=means[is_inner])
+        levels, rows = np.minimum(p[is_inner], 1 - 1e-12), np.nonzero(is_inner)[-1]
+        inner = self._take(rows)
         # Cantelli's inequality bounds the quantile on both sides.
         odds, spread = np.sqrt(levels / (1 - levels)), inner.standard_deviation()
         ends = np.log(
             [np.maximum(inner.means - spread / odds, 1e-300), inner.means + spread * odds]
         )
         if len(levels):
-            found = find_root(excess, ends, args=(levels, inner.means), tolerances={"xatol": 1e-12})
+            found = find_root(excess, ends, args=(levels, rows), tolerances={"xatol": 1e-12})
             result[is_inner] = np.exp(np.where(found.success, found.x, ends[0]))
         return result
 

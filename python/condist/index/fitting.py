@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from condist._typing import Floats, Integers
+from condist._typing import Floats
 from condist.data import Dataset
 from condist.data.folds import FOLDS, make_folds, thinned
 from condist.index.inference.score import solve
 from condist.index.linear import LinearIndex
+from condist.index.model import IndexFit
 from condist.index.search.direction import Search
 from condist.index.search.losses import Criterion
 from condist.index.search.rows import TrainingRows
@@ -27,17 +28,6 @@ _ROUGHER = 1.5
 
 
 @dataclass(frozen=True)
-class LinearFit:
-    index: LinearIndex
-    #: The rows on which to fit the link, with their index and any folds.
-    data: Dataset
-    held_out: Floats
-    folds: Integers | None
-    #: The degrees of freedom that the index has spent on those rows.
-    freedom: float = 0.0
-
-
-@dataclass(frozen=True)
 class LinearFitter:
     weighting: Weighting
     is_score: bool
@@ -48,7 +38,7 @@ class LinearFitter:
     holds_out: bool
     threads: int
 
-    def fit(self, data: Dataset) -> LinearFit:
+    def fit(self, data: Dataset) -> IndexFit[LinearIndex]:
         loss = Criterion(rows := TrainingRows.of(data, self.threads), self.weighting)
         penalty, refits, depth = self.penalty, None, _rows_for_each_column(data, rows)
         is_chosen = self.is_automatic and (depth < _AMPLE_ROWS or penalty.l1_ratio > 0)
@@ -65,11 +55,11 @@ class LinearFitter:
         z = index.of_training_rows(loss)
         roughness = 1 if self.is_score or penalty.strength else _ROUGHER
         if refits is None or not self.holds_out:
-            return LinearFit(index, data, z[rows.members], None, roughness * (len(index.coef) - 1))
+            return IndexFit(index, data, z[rows.members], None, roughness * (len(index.coef) - 1))
         size, shares = np.abs(z).max() or 1.0, rows.damped_weights / rows.damped_weights.sum()
         spread = size * np.sqrt(shares @ np.square(z / size - shares @ (z / size)))
-        held_out = index(None, sample.matrix, data.schema, self.threads)
-        return LinearFit(index, sample, held_out + roughness * spread * refits.changes, folds)
+        held_out = index.of_rows(None, sample, self.threads)
+        return IndexFit(index, sample, held_out + roughness * spread * refits.changes, folds)
 
     def _index(
         self, data: Dataset, loss: Criterion, penalty: Penalty, is_refined: bool

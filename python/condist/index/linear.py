@@ -9,13 +9,13 @@ from condist import _core
 from condist._typing import Floats, Table
 from condist.data import Schema
 from condist.index.inference.uncertainty import CoefficientErrors
+from condist.index.model import Index
 from condist.index.search.losses import Loss
 from condist.index.search.rows import contiguous
-from condist.storage import Record
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LinearIndex(Record, kind="linear_index"):
+class LinearIndex(Index, kind="linear_index"):
     """The index ``(x - shift) @ coef``. The shift keeps the digits of columns like timestamps."""
 
     coef: Floats

@@ -7,14 +7,18 @@ from typing import Protocol, Self
 import numpy as np
 
 from condist._blas import serial_blas
-from condist._typing import Floats, Integers
+from condist._threads import thread_count
+from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
+from condist.calibration.drift import Drift, sample_of
 from condist.calibration.link import CalibratedLink, calibrate
+from condist.calibration.response import latent_residuals
 from condist.data import Dataset
 from condist.data.folds import FOLDS, make_folds, thinned
 from condist.distributions import Distributions
 from condist.distributions.interpolation import interpolate
 from condist.distributions.isotonic_fit import IsotonicFit
+from condist.index.model import IndexFit, IndexType
 from condist.storage import Record
 
 
@@ -28,10 +32,12 @@ class IsotonicLink(Record, kind="isotonic_link"):
     """Equations (4) and (5)."""
 
     fit: IsotonicFit
+    #: Whether the weights count copies of rows.
+    is_frequency: bool = False
 
     @classmethod
-    def of(cls, z: Floats, y: Floats, weights: Floats | None, n_jobs: int | None) -> Self:
-        return cls(IsotonicFit.of(z, y, weights, n_jobs))
+    def of(cls, data: Dataset, z: Floats, n_jobs: int | None) -> Self:
+        return cls(IsotonicFit.of(z, data.target, data.weights, n_jobs), data.is_frequency)
 
     def forecast(self, z: Floats, matrix: Floats, rule: str, n_jobs: int | None) -> Distributions:
         return interpolate(self.fit, z, rule)
@@ -40,7 +46,8 @@ class IsotonicLink(Record, kind="isotonic_link"):
     def calibrated(self) -> CalibratedLink:
         fit = self.fit
         weights = None if fit.weights is None else fit.weights[fit.order]
-        data = Dataset.read(fit.index[:, None], fit.y[fit.order], weights)
+        kind = "frequency" if self.is_frequency else "relative"
+        data = Dataset.read(fit.index[:, None], fit.y[fit.order], weights, weight_type=kind)
         return calibrated_link(data, fit.index, None, None)
 
 
@@ -57,3 +64,20 @@ def calibrated_link(
         return calibrate(
             data, z[data.rows], own, None if threads is None else Workers(threads), rng, freedom
         )
+
+
+def drift_of(
+    X: Table, data: Dataset, fit: IndexFit[IndexType], link: CalibratedLink, n_jobs: int | None
+) -> Drift | None:
+    """The drift on the link's latent scale, if ``data``, which is some rows of X, is a series."""
+
+    def residuals(rows: Dataset, z: Floats) -> Floats:
+        return latent_residuals(link.forecast(z, rows.matrix, "linear", n_jobs), rows.target)
+
+    def of_fit(rows: Dataset) -> Floats:
+        return residuals(rows, fit.index.of_rows(X, rows, thread_count(n_jobs)))
+
+    if (drift := Drift.fit(data, of_fit)) is None:
+        return None
+    held = sample_of(replace(fit.data, rows=np.arange(len(fit.data))))
+    return drift.beside(held, residuals(held, fit.held_out[held.rows]))

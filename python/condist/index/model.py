@@ -1,23 +1,30 @@
 """An index model is an index z = g(x), composed with a link from z to the response."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 from scipy.stats import rankdata
 
-from condist._typing import Floats, Table
+from condist._typing import Floats, Integers, Table
+from condist.calibration.drift import Drift
 from condist.data import Dataset, Schema
 from condist.data.censoring import KaplanMeier, is_survival
 from condist.data.coding import MISSING
 from condist.storage import Record
 
 
-class Index(Protocol):
+class Index(Record, ABC):
+    @abstractmethod
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
         """The index of the rows of X, which ``schema`` has read as ``matrix``."""
+
+    def of_rows(self, X: Table, data: Dataset, threads: int = 1) -> Floats:
+        """The index of ``data``, which is some rows of X. Most indexes read only the matrix."""
+        return self(None, data.matrix, data.schema, threads)
 
 
 IndexType = TypeVar("IndexType", bound=Index)
@@ -29,10 +36,24 @@ class IndexModel(Record, Generic[IndexType, LinkType], kind="index_model"):
     schema: Schema
     index: IndexType
     link: LinkType
+    #: What changes beyond the fitted times, if the rows were a series.
+    drift: Drift | None = None
 
 
 @dataclass(frozen=True)
-class ColumnIndex(Record, kind="column_index"):
+class IndexFit(Generic[IndexType]):
+    """An index, and the rows on which to fit its link."""
+
+    index: IndexType
+    data: Dataset
+    #: Each row's index, by a fit that has spent at most `freedom` degrees on these rows.
+    held_out: Floats
+    folds: Integers | None = None
+    freedom: float = 0.0
+
+
+@dataclass(frozen=True)
+class ColumnIndex(Index, kind="column_index"):
     """One covariate, negated if the response falls with it."""
 
     sign: float

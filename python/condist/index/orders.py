@@ -9,8 +9,7 @@ import numpy as np
 from condist._typing import Floats, Table
 from condist.data import Dataset, Schema, check_choice
 from condist.data.dataset import position_of
-from condist.index.model import ColumnIndex
-from condist.storage import Record
+from condist.index.model import ColumnIndex, Index
 
 ORDERS = "componentwise", "stochastic", "increasing_convex"
 #: One order for all columns, or groups of columns, each with its own.
@@ -18,7 +17,7 @@ Order: TypeAlias = str | Sequence[tuple[str, Any]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class OrderIndex(Record, kind="order_index"):
+class OrderIndex(Index, kind="order_index"):
     """Maps rows to points, so that one row precedes another if no coordinate is larger."""
 
     #: The columns that are compared one by one.

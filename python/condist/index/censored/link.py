@@ -9,13 +9,11 @@ from condist._threads import thread_count
 from condist._typing import Floats, Integers, Table
 from condist.data import Dataset
 from condist.data.clusters import equal_rows
-from condist.data.tables import take_rows
 from condist.distributions import Distributions
 from condist.distributions.interpolation import locate
 from condist.distributions.survival import SurvivalDistributions
 from condist.distributions.survival_fit import SurvivalFit
-from condist.index.fitting import LinearFit
-from condist.index.learners.crossing import CrossFit
+from condist.index.model import IndexFit, IndexType
 from condist.storage import Record
 
 
@@ -40,20 +38,19 @@ def rows_for_link(
     observed: Dataset,
     data: Dataset,
     X: Table,
-    fit: LinearFit | CrossFit,
+    fit: IndexFit[IndexType],
     threads: int,
-) -> tuple[Dataset, Floats, Integers | None]:
-    """The held-out rows of a ``fit`` to ``data``, with their index and folds.
+) -> IndexFit[IndexType]:
+    """A ``fit`` to ``data``, with the rows on which to fit its link.
 
     If ``data`` was made from censored rows, these are the ``observed`` ones, and the rows that it
     left out join them. The index has not seen those either.
     """
-    index, held, held_out, folds = fit.index, fit.data, fit.held_out, fit.folds
     if data is observed:
-        return held, held_out, folds
+        return fit
+    index, held, held_out = fit.index, fit.data, fit.held_out
     rows = np.arange(len(observed)) if observed.rows is None else observed.rows
-    table = X if observed.rows is None else take_rows(X, rows)
-    z = index(table, observed.matrix, observed.schema, threads)
+    z = index.of_rows(X, observed, threads)
     # The folds merge the copies of a row, and may then share its count among them.
     labels: Integers = np.arange(len(observed))
     if observed.is_frequency:
@@ -68,8 +65,8 @@ def rows_for_link(
     # If only a share of the rows was held out, the others must count with that share too.
     seen = places[data.rows]
     if (is_held := counts[seen] > 0).all():
-        return observed, z, None
+        return IndexFit(index, observed, z)
     shares = np.full(len(z), np.average(is_held, weights=observed.row_weights[seen]))
     shares[seen] = is_held
     kept = np.flatnonzero(shares)
-    return observed.take(kept, shares[kept]), z[kept], None
+    return IndexFit(index, observed.take(kept, shares[kept]), z[kept])

@@ -155,9 +155,8 @@ class DistributionalIndexRegressor(
         data = uncensored(observed)
         with serial_blas():
             fit = self._fitter(search, data.schema).fit(data)
-        rows = rows_for_link(observed, data, X, fit, thread_count(self.n_jobs))
-        link = self._link(*rows, fit.freedom)
-        return self._adopt(IndexModel(data.schema, fit.index, link))
+        fit = rows_for_link(observed, data, X, fit, thread_count(self.n_jobs))
+        return self._adopt(self._linked(X, observed, fit))
 
     def summary(self, confidence: float = 0.95) -> Summary:
         """A table of the coefficients; with ``method="score"``, also their errors and intervals."""

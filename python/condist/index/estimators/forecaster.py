@@ -9,14 +9,15 @@ from sklearn.base import RegressorMixin
 
 from condist._base import Estimator
 from condist._threads import thread_count
-from condist._typing import Floats, Integers, Table
+from condist._typing import Floats, Table
+from condist.calibration.link import CalibratedLink
 from condist.data import Dataset, check_choice, check_share
 from condist.data.censoring import is_survival, read_response, settled
 from condist.distributions import Distributions
 from condist.distributions.interpolation import check_rule
 from condist.index.censored.link import SurvivalLink
-from condist.index.links import IsotonicLink, Link, calibrated_link
-from condist.index.model import IndexModel, IndexType, LinkType
+from condist.index.links import IsotonicLink, Link, calibrated_link, drift_of
+from condist.index.model import IndexFit, IndexModel, IndexType, LinkType
 from condist.metrics.ranking import concordance
 
 
@@ -39,11 +40,10 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
     calibrate: bool
     #: Whether a calibrated forecast's spread and skew may follow any column.
     _follows_columns = False
-    _is_plain_by_default = False
 
     def predict_distribution(self, X: Table) -> Distributions:
         """The predicted distribution of the response for each row of X."""
-        return self._model.link.forecast(*self._read(X), self._rule(), self.n_jobs)
+        return self._forecast(self._model, X, self._read_table(X))
 
     def predict(self, X: Table) -> Floats:
         """The predicted mean for each row of X. It is inf if a survival curve ends above 0."""
@@ -55,11 +55,10 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         The isotonic estimator on one column gives that of its calibrated forecast in any case.
         """
         check_share(coverage, "coverage")
-        link = self._model.link
-        if (self.calibrate or self._is_plain_by_default) and isinstance(link, IsotonicLink):
-            # The user has not asked for plain quantiles, which would cover too little.
-            link = link.calibrated
-        forecast = link.forecast(*self._read(X), self._rule(), self.n_jobs)
+        model = self._model
+        if isinstance(model.link, IsotonicLink) and not self._has_plain_intervals():
+            model = replace(model, link=model.link.calibrated)
+        forecast = self._forecast(model, X, self._read_table(X))
         return forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2])
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -85,8 +84,23 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         options = {"groups": groups, "time": None, "read_target": read_response}
         data = settled(self._dataset(np.c_[index], y, sample_weight, **options))
         rows = slice(None) if data.rows is None else data.rows
-        data = replace(data, schema=model.schema, matrix=matrix[rows], rows=None)
-        return self._adopt(replace(model, link=self._link(data, index[rows])))
+        clock = None if model.drift is None else model.drift.column
+        time = None if clock is None else matrix[rows, clock]
+        data = replace(data, schema=model.schema, matrix=matrix[rows], time=time, clock=clock)
+        return self._adopt(self._linked(X, data, IndexFit(model.index, data, index[rows])))
+
+    def _forecast(
+        self, model: IndexModel[IndexType, Link], X: Table, matrix: Floats
+    ) -> Distributions:
+        link, drift = model.link, model.drift
+        held = matrix if drift is None else drift.held(matrix)
+        z = model.index(X, held, model.schema, thread_count(self.n_jobs))
+        if drift is None or not isinstance(link, CalibratedLink):
+            return link.forecast(z, held, self._rule(), self.n_jobs)
+        return link.forecast(z, held, self._rule(), self.n_jobs).drifted(*drift.at(matrix))
+
+    def _has_plain_intervals(self) -> bool:
+        return not self.calibrate
 
     def _rule(self) -> str:
         return self.interpolation
@@ -95,13 +109,21 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         check_rule(self.interpolation)
         check_choice(self.calibrate, "calibrate", (True, False))
 
-    def _link(
-        self, data: Dataset, index: Floats, folds: Integers | None = None, freedom: float = 0.0
-    ) -> Link:
-        """The link for rows whose ``index`` has spent at most ``freedom`` degrees on them."""
+    def _linked(
+        self, X: Table, data: Dataset, fit: IndexFit[IndexType]
+    ) -> IndexModel[IndexType, Link]:
+        """The model of an index that was fitted to ``data``, which is some rows of X."""
+        link = self._link(fit)
+        drift = (
+            drift_of(X, data, fit, link, self.n_jobs) if isinstance(link, CalibratedLink) else None
+        )
+        return IndexModel(data.schema, fit.index, link, drift)
+
+    def _link(self, fit: IndexFit[IndexType]) -> Link:
+        data, z = fit.data, fit.held_out
         if is_survival(data.target):
-            return SurvivalLink.of(data, index, self.n_jobs, is_smooth=self.calibrate)
+            return SurvivalLink.of(data, z, self.n_jobs, is_smooth=self.calibrate)
         if not self.calibrate:
-            return IsotonicLink.of(index, data.target, data.weights, self.n_jobs)
+            return IsotonicLink.of(data, z, self.n_jobs)
         threads = thread_count(self.n_jobs) if self._follows_columns else None
-        return calibrated_link(data, index, folds, threads, freedom)
+        return calibrated_link(data, z, fit.folds, threads, fit.freedom)

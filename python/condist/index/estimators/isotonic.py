@@ -5,13 +5,13 @@ from typing import Self
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from condist._typing import Floats, Integers, Table
-from condist.data import Dataset, check_choice
+from condist._typing import Floats, Table
+from condist.data import check_choice
 from condist.data.censoring import is_survival, read_response, settled
 from condist.distributions.partial import PartialOrderLink
 from condist.index.estimators.forecaster import IndexForecaster
 from condist.index.links import Link
-from condist.index.model import ColumnIndex, IndexModel
+from condist.index.model import ColumnIndex, IndexFit
 from condist.index.orders import Order, OrderIndex, exchangeable_groups
 
 
@@ -62,7 +62,6 @@ class IsotonicDistributionalRegressor(
     """
 
     _takes_vector = True
-    _is_plain_by_default = True
 
     def __init__(
         self,
@@ -99,8 +98,8 @@ class IsotonicDistributionalRegressor(
         index = (
             OrderIndex.fit(data, groups, sign) if schema.width > 1 else ColumnIndex.fit(data, sign)
         )
-        link = self._link(data, index(X, data.matrix, schema, 1))
-        return self._adopt(IndexModel(schema, index, link))
+        fit = IndexFit(index, data, index(X, data.matrix, schema, 1))
+        return self._adopt(self._linked(X, data, fit))
 
     def predict_index(self, X: Table) -> Floats:
         """The covariate, negated if the response falls with it.
@@ -110,9 +109,8 @@ class IsotonicDistributionalRegressor(
         """
         return self._index(X)
 
-    def _link(
-        self, data: Dataset, index: Floats, folds: Integers | None = None, freedom: float = 0.0
-    ) -> Link:
+    def _link(self, fit: IndexFit[ColumnIndex | OrderIndex]) -> Link:
+        data, index = fit.data, fit.held_out
         is_partial, is_censored = index.ndim > 1, is_survival(data.target)
         if is_partial and is_censored:
             raise ValueError(
@@ -127,7 +125,11 @@ class IsotonicDistributionalRegressor(
             )
         if is_partial:
             return PartialOrderLink.of(index, data.target, data.row_weights, self.n_jobs)
-        return super()._link(data, index, folds, freedom)
+        return super()._link(fit)
+
+    def _has_plain_intervals(self) -> bool:
+        """``calibrate=False`` is the default here, so it is no request to cover too little."""
+        return False
 
     def _rule(self) -> str:
         mirrored = {"lower": "higher", "higher": "lower"} if self._model.index.sign < 0 else {}

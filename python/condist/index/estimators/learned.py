@@ -18,9 +18,9 @@ from condist.data.folds import splits_of
 from condist.index.censored.link import rows_for_link
 from condist.index.censored.weights import uncensored
 from condist.index.estimators.forecaster import IndexForecaster
-from condist.index.learners.crossing import CrossFit, LearnedIndex, Learner
+from condist.index.learners.crossing import LearnedIndex, Learner
 from condist.index.learners.given import GivenRegressors, check_regressor, reads_tables
-from condist.index.model import IndexModel
+from condist.index.model import IndexFit, IndexModel
 from condist.storage import State
 
 
@@ -144,8 +144,8 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
             fit = learner.on_own_folds(data, int(self.cv))
         else:
             fit = learner.on_splits(data, splits_of(self.cv, data, X, np.asarray(y), groups))
-        link = self._link(*rows_for_link(observed, data, X, fit, thread_count(self.n_jobs)))
-        return self._adopt(IndexModel(data.schema, fit.index, link))
+        fit = rows_for_link(observed, data, X, fit, workers.threads)
+        return self._adopt(self._linked(X, observed, fit))
 
     def predict_index(self, X: Table) -> Floats:
         """The index of each row: the estimator's prediction, or by default a score around 0."""
@@ -155,9 +155,11 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         models = model.index.models if isinstance(model.index, GivenRegressors) else None
         return super()._attributes(model) | ({"estimators_": models} if models else {})
 
-    def _use_as_it_is(self, index: GivenRegressors, X: Table, data: Dataset) -> CrossFit:
+    def _use_as_it_is(
+        self, index: GivenRegressors, X: Table, data: Dataset
+    ) -> IndexFit[LearnedIndex]:
         try:
-            return CrossFit(index, data, index.of_rows(X, data), None)
+            return IndexFit(index, data, index.of_rows(X, data))
         except NotFittedError as error:
             raise NotFittedError(
                 f"cv='prefit' needs a fitted {type(self.estimator).__name__}. Cross-validation "

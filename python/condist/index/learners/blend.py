@@ -15,7 +15,7 @@ from condist.index.learners.ensembles import extra_trees
 from condist.index.learners.kernel import KernelRegression, cross_fit_kernels
 from condist.index.learners.line import Line
 from condist.index.learners.units import UnitCurves
-from condist.storage import Record
+from condist.index.model import Index
 from condist.trees.boosting import cross_boost
 from condist.trees.features import MOST_INDICATORS, Features
 from condist.trees.forest import Forest
@@ -27,7 +27,7 @@ _CHUNK = 32_768
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Blend(Record, kind="blend"):
+class Blend(Index, kind="blend"):
     """A sum of learners, with the non-negative shares that predict held-out rows best."""
 
     features: Features
@@ -46,9 +46,7 @@ class Blend(Record, kind="blend"):
         cls, data: Dataset, folds: Integers, rng: np.random.Generator, workers: Workers
     ) -> tuple[Self, Floats]:
         """The blend, and each row's index by learners that did not see it."""
-        target = Transform.normalising(data.target)(data.target)
-        target = (target - data.mean(target)) / target.std()
-        data, target, folds, members = _without_repeats(data, target, folds)
+        data, target, folds, members = _without_repeats(data, target_of(data), folds)
         # The floor keeps the light rows' noise variances within the reach of a Cholesky factor.
         weights = np.maximum(data.row_weights / data.row_weights.mean(), 1e-9)
         features, plain = Features.cross_fit(data.schema, data.matrix, target, weights, folds)
@@ -82,9 +80,6 @@ class Blend(Record, kind="blend"):
         blend = cls(features, kernels, shares[1] + shares[2], trees, line, shares[0], tuple(units))
         return blend, (table * shares).sum(axis=1)[members]
 
-    def of_rows(self, X: Table, data: Dataset) -> Floats:
-        return self(X, data.matrix, data.schema, 1)
-
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
         chunks = (matrix[start : start + _CHUNK] for start in range(0, len(matrix), _CHUNK))
         return np.concatenate([np.empty(0), *Workers(threads).map(self._predict, chunks)])
@@ -99,6 +94,12 @@ class Blend(Record, kind="blend"):
             smooth += curves.predict(matrix, plain[:, self.features.numeric])
         trees = self.trees.predict(np.column_stack([plain, smooth]))
         return self.line_share * linear + self.kernel_share * smooth + trees
+
+
+def target_of(data: Dataset) -> Floats:
+    """The response on the scale of the index."""
+    target = Transform.normalising(data.target)(data.target)
+    return (target - data.mean(target)) / (target.std() or 1)
 
 
 def _without_repeats(

@@ -10,19 +10,11 @@ from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.data import Dataset
 from condist.data.folds import FOLDS, Split, folds_of_partition, in_canonical_order, make_folds
-from condist.index.learners.blend import Blend
+from condist.index.learners.blend import Blend, target_of
 from condist.index.learners.given import GivenRegressors
+from condist.index.model import IndexFit
 
 LearnedIndex: TypeAlias = Blend | GivenRegressors
-
-
-@dataclass(frozen=True)
-class CrossFit:
-    index: LearnedIndex
-    #: The rows that were held out, with their index and their fold.
-    data: Dataset
-    held_out: Floats
-    folds: Integers | None
 
 
 @dataclass(frozen=True)
@@ -35,29 +27,34 @@ class Learner:
     rng: np.random.Generator
     workers: Workers
 
-    def on_own_folds(self, data: Dataset, count: int) -> CrossFit:
+    def on_own_folds(self, data: Dataset, count: int) -> IndexFit[LearnedIndex]:
         if np.ptp(data.target) == 0:
-            return CrossFit(self.given, data, np.zeros(len(data)), None)
+            return IndexFit(self.given, data, np.zeros(len(data)))
         return self._on_folds(*make_folds(data, count, self.rng))
 
-    def on_splits(self, data: Dataset, splits: list[Split]) -> CrossFit:
+    def on_splits(self, data: Dataset, splits: list[Split]) -> IndexFit[LearnedIndex]:
         """Splits that are no partition only calibrate, and the index then uses all rows."""
         if (folds := folds_of_partition(splits, len(data))) is not None and np.ptp(data.target):
             ordered = in_canonical_order(replace(data, groups=folds))
             return self._on_folds(replace(ordered, groups=None), np.asarray(ordered.groups))
-        parts = [
-            self._fit(data.take(train)).of_rows(self.X, data.take(test)) for train, test in splits
-        ]
+        parts = [self._held_out(data, *split) for split in splits]
         folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
         held = data.take(np.concatenate([test for _, test in splits]))
-        return CrossFit(self._fit(data), held, np.concatenate(parts), folds)
+        return IndexFit(self._fit(data), held, np.concatenate(parts), folds)
+
+    def _held_out(self, data: Dataset, train: Integers, test: Integers) -> Floats:
+        z = self._fit(seen := data.take(train)).of_rows(self.X, data.take(test))
+        if self.estimator is not None:
+            return z
+        # Each blend has a scale of its own, and the link will get that of all rows.
+        return np.interp(z, np.sort(target_of(seen)), np.sort(target_of(data)[train]))
 
     def _fit(self, data: Dataset) -> LearnedIndex:
         if self.estimator is None:
             return self.on_own_folds(data, FOLDS).index
         return self.given.fitted(self.estimator, self.X, data, int(self.rng.integers(2**31)))
 
-    def _on_folds(self, data: Dataset, folds: Integers) -> CrossFit:
+    def _on_folds(self, data: Dataset, folds: Integers) -> IndexFit[LearnedIndex]:
         if not folds.any():
             raise ValueError("cv and groups leave all rows in one fold; cross-fitting needs two.")
         index: LearnedIndex
@@ -67,4 +64,4 @@ class Learner:
         else:
             arguments = self.estimator, self.X, data, folds, self.rng, self.workers
             index, held_out = self.given.cross_fit(*arguments)
-        return CrossFit(index, data, held_out, folds)
+        return IndexFit(index, data, held_out, folds)

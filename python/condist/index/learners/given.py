@@ -17,7 +17,7 @@ from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.data import Dataset, Schema, as_vector
 from condist.data.tables import as_at_fit, count_rows, frame_of, library_of, take_rows
-from condist.storage import Record
+from condist.index.model import Index
 
 #: The parameters through which scikit-learn, LightGBM, XGBoost and CatBoost refer to columns.
 _COLUMN_OPTIONS = (
@@ -30,7 +30,7 @@ _COLUMN_OPTIONS = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GivenRegressors(Record, kind="given_regressors"):
+class GivenRegressors(Index, kind="given_regressors"):
     """The mean of some fitted regressors, or 0 if there are none."""
 
     models: list[Any]
@@ -84,9 +84,8 @@ class GivenRegressors(Record, kind="given_regressors"):
         models, index = workers.cross_fit(fit, folds, type(estimator).__name__)
         return replace(self, models=models), index
 
-    def of_rows(self, X: Table, data: Dataset) -> Floats:
-        """The index of ``data``, which is some rows of X."""
-        return self(self._rows(X, data), data.matrix, data.schema, 1)
+    def of_rows(self, X: Table, data: Dataset, threads: int = 1) -> Floats:
+        return self(self._rows(X, data), data.matrix, data.schema, threads)
 
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
         if not (self.models and len(matrix)):

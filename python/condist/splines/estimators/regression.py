@@ -15,6 +15,7 @@ from condist.data.arguments import as_array
 from condist.distributions import Distributions
 from condist.distributions.counts import BinomialDistributions
 from condist.splines.estimators.covariates import CovariateModel
+from condist.splines.estimators.unseen import dispersions, unseen_variance, with_drift
 from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
 from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, InverseGaussian, Poisson
 from condist.splines.likelihoods.family import Family
@@ -121,7 +122,9 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
             _check_support(family, data.target)
             if (sizes := _read_trials(family, trials, len(as_array(y, "y")))) is not None:
                 family, sizes = Binomial(True), sizes if data.rows is None else sizes[data.rows]
-            return self._adopt(self._select(Regression(data, runner, family, sizes)))
+            return self._adopt(
+                with_drift(self._select(Regression(data, runner, family, sizes)), data)
+            )
 
     def predict(self, X: Table, offset: ArrayLike | None = None) -> Floats:
         """The mean of the response. A model fitted with an ``offset`` needs it again."""
@@ -142,9 +145,12 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     ) -> Distributions:
         """The family's distribution at the predicted mean and `dispersion_`.
 
+        The dispersion is larger beyond the fitted times, and for a new level of a random effect.
         For the binomial family it is that of the proportion of successes in ``trials``.
         """
-        return self._forecast(self.predict(X, offset), trials)
+        matrix = self._read_table(X)
+        mean = self._mean(matrix, offset)
+        return self._forecast(mean, dispersions(self._model, matrix, mean), trials)
 
     def predict_interval(
         self,
@@ -158,17 +164,23 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         check_share(coverage, "coverage")
         matrix, noise = self._read_table(X), self._model.context
         mean, columns = self._mean(matrix, offset), self._function.space.columns(matrix)
-        forecast, family = self._forecast(mean, trials), noise.family
+        dispersion = dispersions(self._model, matrix, mean)
+        forecast, family = self._forecast(mean, dispersion, trials), noise.family
         if (effect := self._model.effect) is None:
             errors = self._estimate(self._function, columns, len(matrix)).standard_error
         else:
             errors = effect.estimate(self._function, matrix).standard_error
-            errors = np.sqrt(errors**2 + effect.new_level_variance(matrix))
         # Both are relative to the forecast's own standard deviation.
-        errors *= family.slope(mean) / family.deviation(mean) / np.sqrt(noise.dispersion)
-        spread = 1.0
-        if (sizes := _read_trials(family, trials, len(mean))) is not None:
-            errors, spread = errors * np.sqrt(sizes), np.sqrt(noise.dispersion)
+        ratios = family.slope(mean) / family.deviation(mean)
+        if (sizes := _read_trials(family, trials, len(mean))) is None:
+            errors, spread = errors * ratios / np.sqrt(dispersion), 1.0
+        else:
+            # A binomial forecast has no dispersion to carry what the fit could not see.
+            errors = np.sqrt(errors**2 + unseen_variance(self._model, matrix))
+            errors, spread = (
+                errors * ratios * np.sqrt(sizes / noise.dispersion),
+                noise.dispersion**0.5,
+            )
         score = stdtrit(noise.freedom, (1 + coverage) / 2)
         misses = np.maximum(ndtr(-score * spread * np.hypot(1, errors)), 1e-16)
         return forecast.icdf(np.array([misses, 1 - misses])).T
@@ -191,13 +203,15 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         )
         return values if sizes is None or kind == "response" else values * np.sqrt(sizes)
 
-    def _forecast(self, mean: Floats, trials: ArrayLike | None) -> Distributions:
+    def _forecast(
+        self, mean: Floats, dispersion: float | Floats, trials: ArrayLike | None
+    ) -> Distributions:
         noise = self._model.context
         if (sizes := _read_trials(noise.family, trials, len(mean))) is not None:
             return BinomialDistributions(mean, sizes)
         if noise.family == Binomial(True):
             raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
-        return noise.family.distributions(mean, noise.dispersion)
+        return noise.family.distributions(mean, dispersion)
 
     def _mean(self, matrix: Floats, offset: ArrayLike | None) -> Floats:
         fit = self._model

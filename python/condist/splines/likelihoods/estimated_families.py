@@ -77,8 +77,9 @@ class NegativeBinomial(Family, kind="negative_binomial"):
         constant = weights @ (gammaln(y + self.size) - gammaln(self.size) - gammaln(y + 1))
         return value + problem.saturated + float(constant)
 
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions:
-        return counts.NegativeBinomialDistributions(mean, np.full(len(mean), self.size))
+    def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
+        sizes = self.size / (dispersion + (dispersion - 1) * self.size / mean)
+        return counts.NegativeBinomialDistributions(mean, sizes)
 
 
 @dataclass(frozen=True)
@@ -137,5 +138,5 @@ class Tweedie(Family, kind="tweedie"):
         kernel = (value + problem.saturated) / self.dispersion
         return kernel + float(data.row_weights[is_positive] @ rest)
 
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions:
+    def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
         return tweedie.TweedieDistributions(mean, dispersion, self.power)

@@ -58,7 +58,7 @@ class Gaussian(Family, kind="gaussian"):
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
         return _normal_maximum(value, data.size) - data.size * np.log(problem.scale)
 
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions:
+    def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
         return parametric.NormalDistributions(mean, dispersion)
 
 
@@ -89,9 +89,9 @@ class Poisson(Family, kind="poisson"):
         y, weights = tallied(data)
         return value + problem.saturated - float(weights @ gammaln(y + 1))
 
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions:
-        if dispersion > 1:
-            return counts.NegativeBinomialDistributions(mean, mean / (dispersion - 1))
+    def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
+        if np.any((excess := np.subtract(dispersion, 1)) > 0):
+            return counts.NegativeBinomialDistributions(mean, mean / np.maximum(excess, 1e-8))
         return counts.PoissonDistributions(mean, 1.0)
 
 
@@ -113,7 +113,7 @@ class Gamma(Family, kind="gamma"):
         shape = brentq(lambda k: np.log(k) - digamma(k) - gap, 0.4 / gap, 1.1 / gap)
         return data.size * (shape * (np.log(shape) - 1 - gap) - gammaln(shape)) - jacobian
 
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions:
+    def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
         return parametric.GammaDistributions(mean, dispersion)
 
 
@@ -142,7 +142,7 @@ class InverseGaussian(Family, kind="inverse_gaussian"):
         jacobian = data.total(np.log(data.target) + np.log(problem.y) / 2)
         return _normal_maximum(value, data.size) - jacobian
 
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions:
+    def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
         return parametric.InverseGaussianDistributions(mean, dispersion)
 
 
@@ -192,7 +192,7 @@ class Binomial(Family, kind="binomial"):
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
         return value + problem.saturated
 
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions:
+    def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
         return counts.BinomialDistributions(mean, np.ones(len(mean)))
 
 

@@ -131,7 +131,7 @@ class Family(Record, ABC):
         """From the kernel's value less `saturated`, at the dispersion that maximises it."""
 
     @abstractmethod
-    def distributions(self, mean: Floats, dispersion: float) -> Distributions: ...
+    def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions: ...
 
 
 def log_mean_exposure(data: Dataset) -> float:

@@ -10,6 +10,7 @@ from scipy.special import betaln
 
 from condist import _core
 from condist._typing import Floats
+from condist.calibration.drift import Drift
 from condist.splines.likelihoods.base import Strength
 from condist.splines.likelihoods.families import Binomial
 from condist.splines.likelihoods.family import LEAST_DISPERSION, Family
@@ -42,6 +43,8 @@ class Noise(Record, kind="noise"):
     freedom: float
     deviance: float = np.nan
     has_offset: bool = False
+    #: That of eta, if the rows were a series.
+    drift: Drift | None = None
 
 
 @dataclass(frozen=True)

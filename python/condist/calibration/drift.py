@@ -1,0 +1,169 @@
+"""How a response may move beyond the fitted times, which no held-out stretch shows in full.
+
+The level of the residuals is a Gaussian process in time. It is forecast by ordinary kriging, and
+averaged over a grid of variograms by their restricted likelihoods. See ``docs/methods.md``.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from condist._typing import Floats, Integers
+from condist.data import Dataset
+from condist.data.clusters import contiguous_parts
+from condist.data.folds import FOLDS, in_canonical_order, thinned
+from condist.storage import Record
+
+#: With many more, seasons that the index has missed pass for changes of level. From 16 to 32, the
+#: mean score of real series moves by under 2%.
+_STRETCHES = 20
+#: Enough to fix each stretch's mean to 6% of the spread.
+_MOST_ROWS = 10_000
+#: A stretch's variance is drawn toward the pooled one, as if that rested on this many of its rows.
+_PRIOR_ROWS = 5
+#: The times here are in units of the fitted span.
+_HORIZONS = np.r_[0, np.geomspace(1e-3, 100, 31)]
+#: How long a level lasts that returns to its mean, and how long a slope lasts.
+_LEVEL_LIVES, _SLOPE_LIVES = (0.03, 0.1, 0.3), (0.1, 0.5, 2.0)
+#: The variance of the slope over that of a random walk, and that of both over the noise's.
+_SLOPE_RATIOS, _SIGNAL_RATIOS = (0, 10, 100), np.geomspace(1e-2, 10**4.5, 14)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Drift(Record, kind="drift"):
+    """The mean and variance of what to add to a prediction that holds time at its nearest end."""
+
+    column: int
+    #: Rising. The first half ends at the first fitted time, and the second starts at the last.
+    times: Floats
+    means: Floats
+    variances: Floats
+    #: The share of a forecast's own variance that is no drift, and so stays beside it.
+    noise_share: float = 1.0
+
+    @classmethod
+    def fit(cls, data: Dataset, residuals_of: Callable[[Dataset], Floats]) -> Self | None:
+        """None if the rows are no series. ``residuals_of`` gets some rows, with another time."""
+        if (column := data.clock) is None or not is_series(rows := sample_of(data)):
+            return None
+        ends, sides = (data.matrix[:, column].min(), data.matrix[:, column].max()), []
+        for end, sign in zip(ends, (-1, 1), strict=True):
+            matrix = rows.matrix.copy()
+            matrix[:, column] = end
+            residuals = residuals_of(replace(rows, matrix=matrix))
+            sides.append(_extrapolated(rows, residuals, end, sign)[0])
+        return cls(column, *np.hstack(sides))
+
+    def beside(self, rows: Dataset, held_out: Floats) -> Self:
+        """For forecasts that were calibrated on these residuals, and so hold some drift already.
+
+        A learner can follow time through other columns too, which only held-out rows show. So the
+        variance is at least that of their drift.
+        """
+        if not is_series(rows):
+            return self
+        sides = zip(self._ends, (-1, 1), strict=True)
+        tables, shares = zip(*(_extrapolated(rows, held_out, *side) for side in sides), strict=True)
+        times, _, least = np.hstack(tables)
+        variances = np.maximum(self.variances, np.interp(self.times, times, least))
+        return replace(self, variances=variances, noise_share=shares[0])
+
+    def is_beyond(self, matrix: Floats) -> NDArray[np.bool_]:
+        return matrix[:, self.column] != matrix[:, self.column].clip(*self._ends)
+
+    def held(self, matrix: Floats) -> Floats:
+        """The rows, with their times held to the fitted range."""
+        matrix = matrix.copy(order="K")
+        matrix[:, self.column] = matrix[:, self.column].clip(*self._ends)
+        return matrix
+
+    def at(self, matrix: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's mean, variance and `noise_share`: 0, 0 and 1 inside the fitted range."""
+        time, is_beyond = matrix[:, self.column], self.is_beyond(matrix)
+        means, variances = (np.interp(time, self.times, v) for v in (self.means, self.variances))
+        return is_beyond * means, is_beyond * variances, np.where(is_beyond, self.noise_share, 1)
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        return self.times[len(self.times) // 2 - 1], self.times[len(self.times) // 2]
+
+
+def sample_of(data: Dataset) -> Dataset:
+    """The rows on which to measure a drift."""
+    data = in_canonical_order(thinned(data))
+    return data.take(np.arange(0, len(data), 1 + len(data) // _MOST_ROWS))
+
+
+def is_series(data: Dataset) -> bool:
+    """A few dates are only a covariate, as for the folds, and categories have no distances."""
+    if data.clock is None or data.schema.levels[data.clock]:
+        return False
+    return bool(_stretches(data).max() + 1 >= FOLDS)
+
+
+def _stretches(data: Dataset) -> Integers:
+    return contiguous_parts(data.matrix[:, data.clock], data.row_weights, _STRETCHES)
+
+
+def _extrapolated(data: Dataset, residuals: Floats, end: float, sign: int) -> tuple[Floats, float]:
+    """Rising times on one side of ``end``, with the mean and the variance of the level at each.
+
+    The second value is the share of the residuals' variance that is no drift.
+    """
+    stretches, weights = _stretches(data), data.row_weights
+    sizes = np.bincount(stretches, weights)
+    shares = weights / sizes[stretches]
+    centres, levels = (
+        np.bincount(stretches, shares * v).astype(float)
+        for v in (data.matrix[:, data.clock], residuals)
+    )
+    squares = np.bincount(stretches, weights * (residuals - levels[stretches]) ** 2) + 1e-24
+    noise = (squares + _PRIOR_ROWS * squares.sum() / data.size) / (sizes + _PRIOR_ROWS) / sizes
+    step = sign * np.ptp(centres)
+    noise /= np.median(noise)
+    means, variances, factor = _kriged((centres - end) / step, levels, noise)
+    within, between = squares.sum(), sizes @ np.square(levels - data.mean(residuals))
+    share = min(float((within + factor * sizes @ noise) / (within + between)), 1.0)
+    return np.array([end + step * _HORIZONS, means, variances])[:, ::sign], share
+
+
+def _variograms(lags: Floats) -> Floats:
+    """Those of Ornstein-Uhlenbeck levels, and of a random walk whose slope is such a process."""
+
+    def returning(life: float) -> Floats:
+        return -life * np.expm1(-lags / life)
+
+    slopes = [life * (lags - returning(life)) for life in _SLOPE_LIVES]
+    walks = [lags + ratio * slope for ratio in _SLOPE_RATIOS for slope in slopes]
+    shapes = np.array([*map(returning, _LEVEL_LIVES), *walks])
+    return np.multiply.outer(_SIGNAL_RATIOS, shapes).reshape(-1, *lags.shape)
+
+
+def _kriged(places: Floats, levels: Floats, noise: Floats) -> tuple[Floats, Floats, float]:
+    """The posterior mean and variance of the level at `_HORIZONS`, from its values at ``places``.
+
+    ``noise`` is the variance of each value, up to a common factor, which is returned too.
+    """
+    # Differences from one stretch have a covariance, where the level itself need have none.
+    base, k = int(places.argmax()), len(places) - 1
+    others = np.delete(np.arange(k + 1), base)
+    points, changes = np.r_[places[others], _HORIZONS], levels[others] - levels[base]
+    apart = _variograms(np.abs(points[:, None] - points[:k]))
+    from_base = _variograms(np.abs(points - places[base]))
+    shared = from_base[:, :, None] + from_base[:, None, :k] - apart + noise[base]
+    covariances, cross = shared[:, :k] + np.diag(noise[others]), shared[:, k:]
+
+    inverses = np.linalg.inv(covariances)
+    squares = inverses @ changes @ changes + 1e-300
+    shares = softmax(-(np.linalg.slogdet(covariances)[1] + k * np.log(squares)) / 2)
+    gains = cross @ inverses
+    means = levels[base] + gains @ changes
+    unexplained = 2 * from_base[:, k:] + noise[base] - (gains * cross).sum(axis=2)
+    # With the scale unknown, each prediction is a Student t on k degrees of freedom.
+    factors, mean = squares / (k - 2), shares @ means
+    variances = np.maximum(unexplained, 0) * factors[:, None] + np.square(means - mean)
+    return mean, shares @ variances, float(shares @ factors)

@@ -1,0 +1,130 @@
+import numpy as np
+import pandas as pd
+import pytest
+from condist import DistributionalIndexRegressor, LearnedIndexRegressor, SplineRegressor, metrics
+from condist.calibration import drift
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+
+LINEAR = DistributionalIndexRegressor(effort=0.05, time="t")
+LEARNED = LearnedIndexRegressor(time="t")
+both = pytest.mark.parametrize("model", [LINEAR, LEARNED], ids=["linear", "learned"])
+TABLE = pd.DataFrame({"x": np.random.default_rng(5).normal(size=400), "t": np.arange(400.0)})
+PAST, FUTURE = TABLE[:300], TABLE[300:]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+def test_kriging_agrees_with_its_lagrangian_form(rng):
+    places, levels, noise = -rng.random(8), rng.normal(size=8), rng.uniform(0.5, 2, 8)
+    contrasts, logs, means, variances = np.diff(np.eye(8), axis=0), [], [], []
+    for lags in drift._variograms(np.abs(np.r_[places, drift._HORIZONS] - places[:, None])):
+        covariance = np.diag(noise) - lags[:, :8]
+        system = np.block([[covariance, np.ones((8, 1))], [np.ones(8), 0]])
+        right = np.vstack([-lags[:, 8:], np.ones(len(drift._HORIZONS))])
+        solution, shape = np.linalg.solve(system, right), contrasts @ covariance @ contrasts.T
+        squares = np.diff(levels) @ np.linalg.solve(shape, np.diff(levels))
+        logs.append(stats.multivariate_normal(cov=shape * squares / 7).logpdf(np.diff(levels)))
+        means.append(levels @ solution[:8])
+        variances.append(-(solution * right).sum(axis=0) * squares / 5)
+    mean = softmax(logs) @ means
+    variance = softmax(logs) @ (np.square(means) + variances) - mean**2
+    assert_allclose(drift._kriged(places, levels, noise)[:2], [mean, variance], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LINEAR,
+        LEARNED,
+        SplineRegressor(time="t"),
+        LearnedIndexRegressor(
+            make_pipeline(make_column_transformer(("passthrough", ["t"])), KNeighborsRegressor(1)),
+            time="t",
+        ),
+    ],
+    ids=["linear", "learned", "spline", "memorising"],
+)
+def test_intervals_hold_far_ahead_of_a_random_walk(model, rng):
+    covered = []
+    for _ in range(25):
+        y = TABLE["x"] + np.cumsum(rng.normal(size=400))
+        intervals = clone(model).fit(PAST[100:], y[100:300]).predict_interval(FUTURE[50:])
+        covered.append(metrics.coverage(y[350:], intervals))
+    assert np.mean(covered) > 0.8
+
+
+@both
+@pytest.mark.parametrize("sign", [1, -1], ids=["later", "earlier"])
+def test_a_steady_trend_goes_on(model, sign, rng):
+    table, truth = TABLE.assign(t=sign * TABLE["t"]), TABLE["x"] + TABLE["t"] / 20
+    model = clone(model).fit(table[:300], rng.normal(truth[:300], 0.5))
+    medians = model.predict_distribution(table[350:]).median()
+    # The trend has added 3.75 on average since the last row.
+    assert abs(np.mean(medians - truth[350:])) < 1
+
+
+@both
+def test_a_stable_series_loses_little(model, rng):
+    y = rng.normal(TABLE["x"])
+    timed, plain = (
+        clone(model).set_params(time=time).fit(PAST, y[:300]).predict_distribution(FUTURE)
+        for time in ("t", None)
+    )
+    assert timed.crps(y[300:]).mean() < 1.05 * plain.crps(y[300:]).mean()
+
+
+@both
+def test_a_forecast_widens_with_the_horizon_and_keeps_its_counts(model, rng):
+    y = rng.poisson(np.exp(1 + np.cumsum(rng.normal(0, 0.08, 300))))
+    rows = pd.DataFrame({"x": 0.0, "t": [150, 300, 400, 1000, 1e300]})
+    forecast = clone(model).fit(PAST, y).predict_distribution(rows)
+    quantiles = forecast.quantiles([0.001, 0.999])
+    assert (np.diff(np.diff(quantiles[1:4]).ravel()) > 0).all()
+    assert_array_equal(quantiles, np.maximum(quantiles.round(), 0))
+    assert_array_equal(forecast[[3, 0]].mean(), forecast.mean()[[3, 0]])
+    assert_allclose(forecast.sample(20_000, rng).mean(axis=0)[:3], forecast.mean()[:3], rtol=0.05)
+
+
+def test_forward_splits_leave_the_early_rows_inside_the_fitted_times(rng):
+    y = rng.normal(PAST["t"] / 10)
+    model = clone(LEARNED).set_params(cv=TimeSeriesSplit(3)).fit(PAST, y)
+    medians = model.predict_distribution(PAST[:70]).median()
+    assert np.corrcoef(medians, PAST["t"][:70])[0, 1] > 0.8
+
+
+@both
+def test_recalibrating_moves_the_end_of_the_fitted_times(model, rng):
+    y = TABLE["x"] + np.cumsum(rng.normal(size=400))
+    model = clone(model).fit(TABLE[:150], y[:150])
+    before = np.diff(model.predict_interval(FUTURE[:5]))
+    model.recalibrate(PAST[150:], y[150:300])
+    assert (np.diff(model.predict_interval(FUTURE[:5])) < before).all()
+    assert abs(np.mean(model.predict(FUTURE[:5]) - y[300:305])) < 4
+
+
+@pytest.mark.parametrize(
+    "family", ["gaussian", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "tweedie"]
+)
+def test_a_regression_keeps_its_mean_and_widens_only_beyond_the_fitted_times(family, rng):
+    y = 1 + rng.poisson(np.exp(3 + np.cumsum(rng.normal(0, 0.04, 300))))
+    rows = pd.DataFrame({"x": 0.0, "t": [150, 320, 400]})
+    timed = SplineRegressor(family=family, time="t").fit(PAST, y)
+    forecast, mean = timed.predict_distribution(rows), timed.predict(rows)
+    assert_array_equal(forecast.mean(), mean)
+    plain = timed._model.context.family.distributions(mean, timed.dispersion_)
+    ratios = forecast.variance() / plain.variance()
+    assert ratios[0] == pytest.approx(1)
+    assert 1 < ratios[1] < ratios[2]
+    draws = forecast.sample(20_000, rng)
+    assert_allclose(draws.std(axis=0), forecast.standard_deviation(), rtol=0.1)
+    assert_allclose(forecast[[2, 1]].crps(30), forecast.crps(30)[[2, 1]])
