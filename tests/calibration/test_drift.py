@@ -128,3 +128,17 @@ def test_a_regression_keeps_its_mean_and_widens_only_beyond_the_fitted_times(fam
     draws = forecast.sample(20_000, rng)
     assert_allclose(draws.std(axis=0), forecast.standard_deviation(), rtol=0.1)
     assert_allclose(forecast[[2, 1]].crps(30), forecast.crps(30)[[2, 1]])
+
+
+@pytest.mark.parametrize(
+    "model", [LINEAR, LEARNED, SplineRegressor()], ids=["linear", "learned", "spline"]
+)
+def test_dates_in_the_index_give_the_horizon_too(model, rng):
+    table = TABLE[["x"]].set_index(pd.date_range("2020", periods=400))
+    y = TABLE["x"].to_numpy() + np.cumsum(rng.normal(size=400))
+    model = clone(model).set_params(time="auto").fit(table[:300], y[:300])
+    later = table.iloc[[300, 399]].assign(x=0.0)
+    near, far = model.predict_distribution(later).standard_deviation()
+    assert far > 1.1 * near
+    undated = model.predict_distribution(later.reset_index(drop=True)).standard_deviation()
+    assert undated[0] == undated[1]

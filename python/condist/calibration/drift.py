@@ -6,14 +6,14 @@ averaged over a grid of variograms by their restricted likelihoods. See ``docs/m
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
-from condist._typing import Floats, Integers
+from condist._typing import Floats, Integers, Table
 from condist.data import Dataset
+from condist.data.clock import Clock
 from condist.data.clusters import contiguous_parts
 from condist.data.folds import FOLDS, in_canonical_order, thinned
 from condist.storage import Record
@@ -33,11 +33,19 @@ _LEVEL_LIVES, _SLOPE_LIVES = (0.03, 0.1, 0.3), (0.1, 0.5, 2.0)
 _SLOPE_RATIOS, _SIGNAL_RATIOS = (0, 10, 100), np.geomspace(1e-2, 10**4.5, 14)
 
 
+class Beyond(NamedTuple):
+    #: The rows, with their times held to the fitted range. Inside it, the rest is 0, 0 and 1.
+    held: Floats
+    means: Floats
+    variances: Floats
+    noise_shares: Floats
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Drift(Record, kind="drift"):
     """The mean and variance of what to add to a prediction that holds time at its nearest end."""
 
-    column: int
+    clock: Clock
     #: Rising. The first half ends at the first fitted time, and the second starts at the last.
     times: Floats
     means: Floats
@@ -48,15 +56,13 @@ class Drift(Record, kind="drift"):
     @classmethod
     def fit(cls, data: Dataset, residuals_of: Callable[[Dataset], Floats]) -> Self | None:
         """None if the rows are no series. ``residuals_of`` gets some rows, with another time."""
-        if (column := data.clock) is None or not is_series(rows := sample_of(data)):
+        if data.clock is None or not is_series(rows := sample_of(data)):
             return None
-        ends, sides = (data.matrix[:, column].min(), data.matrix[:, column].max()), []
-        for end, sign in zip(ends, (-1, 1), strict=True):
-            matrix = rows.matrix.copy()
-            matrix[:, column] = end
-            residuals = residuals_of(replace(rows, matrix=matrix))
+        time, sides = np.asarray(data.time), []
+        for end, sign in (time.min(), -1), (time.max(), 1):
+            residuals = residuals_of(replace(rows, matrix=data.clock.set(rows.matrix, end)))
             sides.append(_extrapolated(rows, residuals, end, sign)[0])
-        return cls(column, *np.hstack(sides))
+        return cls(data.clock, *np.hstack(sides))
 
     def beside(self, rows: Dataset, held_out: Floats) -> Self:
         """For forecasts that were calibrated on these residuals, and so hold some drift already.
@@ -72,20 +78,16 @@ class Drift(Record, kind="drift"):
         variances = np.maximum(self.variances, np.interp(self.times, times, least))
         return replace(self, variances=variances, noise_share=shares[0])
 
-    def is_beyond(self, matrix: Floats) -> NDArray[np.bool_]:
-        return matrix[:, self.column] != matrix[:, self.column].clip(*self._ends)
-
-    def held(self, matrix: Floats) -> Floats:
-        """The rows, with their times held to the fitted range."""
-        matrix = matrix.copy(order="K")
-        matrix[:, self.column] = matrix[:, self.column].clip(*self._ends)
-        return matrix
-
-    def at(self, matrix: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's mean, variance and `noise_share`: 0, 0 and 1 inside the fitted range."""
-        time, is_beyond = matrix[:, self.column], self.is_beyond(matrix)
-        means, variances = (np.interp(time, self.times, v) for v in (self.means, self.variances))
-        return is_beyond * means, is_beyond * variances, np.where(is_beyond, self.noise_share, 1)
+    def beyond(self, X: Table, matrix: Floats) -> Beyond:
+        """What holds for new rows, which the schema has read as ``matrix``."""
+        time, (first, last) = self.clock.read(X, matrix), self._ends
+        is_beyond = (time < first) | (time > last)
+        means, variances = (
+            np.where(is_beyond, np.interp(time, self.times, v), 0)
+            for v in (self.means, self.variances)
+        )
+        held = self.clock.set(matrix, time.clip(first, last))
+        return Beyond(held, means, variances, np.where(is_beyond, self.noise_share, 1))
 
     @property
     def _ends(self) -> tuple[float, float]:
@@ -99,14 +101,18 @@ def sample_of(data: Dataset) -> Dataset:
 
 
 def is_series(data: Dataset) -> bool:
-    """A few dates are only a covariate, as for the folds, and categories have no distances."""
-    if data.clock is None or data.schema.levels[data.clock]:
+    """A few dates are only a covariate, as for the folds. Categories have no distances."""
+    if data.clock is None:
+        return False
+    if (j := data.clock.column) is not None and (
+        data.schema.levels[j] or data.schema.kinds[j] == "unused"
+    ):
         return False
     return bool(_stretches(data).max() + 1 >= FOLDS)
 
 
 def _stretches(data: Dataset) -> Integers:
-    return contiguous_parts(data.matrix[:, data.clock], data.row_weights, _STRETCHES)
+    return contiguous_parts(np.asarray(data.time), data.row_weights, _STRETCHES)
 
 
 def _extrapolated(data: Dataset, residuals: Floats, end: float, sign: int) -> tuple[Floats, float]:
@@ -118,8 +124,7 @@ def _extrapolated(data: Dataset, residuals: Floats, end: float, sign: int) -> tu
     sizes = np.bincount(stretches, weights)
     shares = weights / sizes[stretches]
     centres, levels = (
-        np.bincount(stretches, shares * v).astype(float)
-        for v in (data.matrix[:, data.clock], residuals)
+        np.bincount(stretches, shares * v).astype(float) for v in (np.asarray(data.time), residuals)
     )
     squares = np.bincount(stretches, weights * (residuals - levels[stretches]) ** 2) + 1e-24
     noise = (squares + _PRIOR_ROWS * squares.sum() / data.size) / (sizes + _PRIOR_ROWS) / sizes

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
-from numbers import Integral
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -16,12 +14,12 @@ from condist.data.arguments import (
     as_vector,
     as_weights,
     check_aligned,
-    read_numbers,
     titled,
 )
 from condist.data.cells import distinct_cells, is_missing
-from condist.data.columns import index_levels, take_apart
-from condist.data.schema import Schema, labels_of
+from condist.data.clock import Clock, find_clock
+from condist.data.columns import take_apart
+from condist.data.schema import Schema, labels_of, position_of
 from condist.data.training import TrainingTable
 
 #: Checks an array, given what errors call it, and returns an entry for each row.
@@ -47,6 +45,8 @@ class Dataset:
     offset: Floats | None = None
     #: Where each row stood in X. None if all rows are here, in their order.
     rows: Integers | None = None
+    #: Where `time` came from.
+    clock: Clock | None = None
 
     @classmethod
     def read(
@@ -99,7 +99,7 @@ class Dataset:
 
         target, is_frequency = kept("y", read_target), weight_type == "frequency"
         weights, unit = _scaled(_taken(weights, rows), is_frequency)
-        times = None if time is None else _times(table, labels, index_levels(X), rows, time)
+        clock, times = find_clock(time, X, table, labels, rows)
         schema, matrix = table.learn(rows, weights, is_frequency, missing, used, complete)
         return cls(
             schema,
@@ -112,6 +112,7 @@ class Dataset:
             times,
             matrix[:, complete[0]].copy() if complete else kept("offset", as_vector),
             rows,
+            clock,
         )
 
     def __len__(self) -> int:
@@ -142,16 +143,6 @@ class Dataset:
 
     def mean(self, values: Floats) -> float:
         return self.total(values) / self.size
-
-
-def position_of(column: object, labels: list[str], parameter: str) -> int:
-    """The position of a column that a parameter gives by name or by position."""
-    if isinstance(column, Integral) and -len(labels) <= int(column) < len(labels):
-        return int(column) % len(labels)
-    if not isinstance(column, str | Integral) or str(column).strip() not in labels:
-        shown = ", ".join(map(repr, labels[:20])) + ", ..." * (len(labels) > 20)
-        raise ValueError(f"{parameter} must name a column, but is {column!r}. X has {shown}.")
-    return labels.index(str(column).strip())
 
 
 def _by_row(values: Any, name: str, rows: int) -> NDArray[Any]:
@@ -185,28 +176,3 @@ def _group_numbers(groups: NDArray[Any], name: str) -> Integers:
     if any(map(is_missing, distinct)):
         raise ValueError(f"{name} has a missing value. Give each row a group, or one of its own.")
     return np.unique(list(map(str, distinct)), return_inverse=True)[1][positions]
-
-
-def _times(
-    table: TrainingTable,
-    labels: list[str],
-    index: dict[str, Any],
-    rows: Integers | None,
-    time: str | int,
-) -> Floats | None:
-    """The values of the column or ``index`` level ``time``, or else the first complete dates."""
-    if time == "auto":
-        columns = zip(table.values, table.kinds, strict=True)
-        levels = (read_numbers(np.asarray(v), "X.index") for v in index.values() if _is_dated(v))
-        dates = (_taken(v, rows) for v, kind in chain(columns, levels) if "dates" in kind)
-        return next((v.copy() for v in dates if np.isfinite(v).all()), None)
-    if isinstance(time, str) and time in index and time not in labels:
-        return as_vector(_taken(np.asarray(index[time]), rows), f"time, the index {time!r},").copy()
-    title = table.columns.title(j := position_of(time, labels, "time"))
-    if table.kinds[j] in ("text", "categories", "unused"):
-        raise ValueError(f"time must be dates, numbers or ordered categories, unlike {title}.")
-    return as_vector(_taken(table.values[j], rows), f"time, {title},").copy()
-
-
-def _is_dated(level: Any) -> bool:
-    return level.inferred_type in ("date", "datetime", "datetime64", "period")

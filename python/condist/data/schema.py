@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 
 import numpy as np
 
@@ -262,3 +263,13 @@ def refuse_gaps(
             found.append(str(error))
     if found:
         raise ValueError(" ".join([*found, "Drop or replace those values."]))
+
+
+def position_of(column: object, labels: list[str], parameter: str) -> int:
+    """The position of a column that a parameter gives by name or by position."""
+    if isinstance(column, Integral) and -len(labels) <= int(column) < len(labels):
+        return int(column) % len(labels)
+    if not isinstance(column, str | Integral) or str(column).strip() not in labels:
+        shown = ", ".join(map(repr, labels[:20])) + ", ..." * (len(labels) > 20)
+        raise ValueError(f"{parameter} must name a column, but is {column!r}. X has {shown}.")
+    return labels.index(str(column).strip())

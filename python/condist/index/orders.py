@@ -8,7 +8,7 @@ import numpy as np
 
 from condist._typing import Floats, Table
 from condist.data import Dataset, Schema, check_choice
-from condist.data.dataset import position_of
+from condist.data.schema import position_of
 from condist.index.model import ColumnIndex, Index
 
 ORDERS = "componentwise", "stochastic", "increasing_convex"

@@ -11,8 +11,7 @@ from condist._typing import Floats, Integers, Table
 from condist.data import as_floats, as_vector
 from condist.data.arguments import as_array, read_numbers
 from condist.data.columns import take_apart
-from condist.data.dataset import position_of
-from condist.data.schema import labels_of
+from condist.data.schema import labels_of, position_of
 from condist.data.training import TrainingTable
 from condist.distributions import Distributions
 from condist.metrics.observations import check_forecast

@@ -11,7 +11,7 @@ from condist._pipelines import predict_distribution
 from condist._typing import Floats, Integers, Seed, Table
 from condist.data import Dataset, as_vector
 from condist.data.arguments import as_array, read_numbers
-from condist.data.dataset import position_of
+from condist.data.schema import position_of
 from condist.data.tables import count_rows
 from condist.plots.canvas import (
     as_dates,

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from condist._typing import Table
 from condist.data import as_levels, as_vector
-from condist.data.dataset import position_of
+from condist.data.schema import position_of
 from condist.plots.canvas import as_dates, label_dates, literal, new_axes
 from condist.plots.splines import draw_lines, find_term, on_grid
 from condist.splines.estimators.base import SplineModel

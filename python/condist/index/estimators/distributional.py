@@ -13,7 +13,7 @@ from condist._threads import thread_count
 from condist._typing import Floats, Seed, Table
 from condist.data import Schema, check_choice, check_share
 from condist.data.censoring import read_response, settled
-from condist.data.dataset import position_of
+from condist.data.schema import position_of
 from condist.index.censored.link import rows_for_link
 from condist.index.censored.weights import uncensored
 from condist.index.estimators.forecaster import IndexForecaster

@@ -43,7 +43,7 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
 
     def predict_distribution(self, X: Table) -> Distributions:
         """The predicted distribution of the response for each row of X."""
-        return self._forecast(self._model, X, self._read_table(X))
+        return self._forecast(self._model, X)
 
     def predict(self, X: Table) -> Floats:
         """The predicted mean for each row of X. It is inf if a survival curve ends above 0."""
@@ -58,7 +58,7 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         model = self._model
         if isinstance(model.link, IsotonicLink) and not self._has_plain_intervals():
             model = replace(model, link=model.link.calibrated)
-        forecast = self._forecast(model, X, self._read_table(X))
+        forecast = self._forecast(model, X)
         return forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2])
 
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -84,20 +84,22 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         options = {"groups": groups, "time": None, "read_target": read_response}
         data = settled(self._dataset(np.c_[index], y, sample_weight, **options))
         rows = slice(None) if data.rows is None else data.rows
-        clock = None if model.drift is None else model.drift.column
-        time = None if clock is None else matrix[rows, clock]
-        data = replace(data, schema=model.schema, matrix=matrix[rows], time=time, clock=clock)
+        data = replace(data, schema=model.schema, matrix=matrix[rows])
+        if model.drift is not None:
+            time = model.drift.clock.read(X, matrix)[rows]
+            data = (
+                data if np.isnan(time).any() else replace(data, time=time, clock=model.drift.clock)
+            )
         return self._adopt(self._linked(X, data, IndexFit(model.index, data, index[rows])))
 
-    def _forecast(
-        self, model: IndexModel[IndexType, Link], X: Table, matrix: Floats
-    ) -> Distributions:
-        link, drift = model.link, model.drift
-        held = matrix if drift is None else drift.held(matrix)
-        z = model.index(X, held, model.schema, thread_count(self.n_jobs))
-        if drift is None or not isinstance(link, CalibratedLink):
-            return link.forecast(z, held, self._rule(), self.n_jobs)
-        return link.forecast(z, held, self._rule(), self.n_jobs).drifted(*drift.at(matrix))
+    def _forecast(self, model: IndexModel[IndexType, Link], X: Table) -> Distributions:
+        link, matrix, threads = model.link, self._read_table(X), thread_count(self.n_jobs)
+        if model.drift is None or not isinstance(link, CalibratedLink):
+            z = model.index(X, matrix, model.schema, threads)
+            return link.forecast(z, matrix, self._rule(), self.n_jobs)
+        held, *drift = model.drift.beyond(X, matrix)
+        z = model.index(X, held, model.schema, threads)
+        return link.forecast(z, held, self._rule(), self.n_jobs).drifted(*drift)
 
     def _has_plain_intervals(self) -> bool:
         return not self.calibrate

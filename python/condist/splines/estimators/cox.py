@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from condist._summary import Summary
 from condist._typing import Floats, Table
 from condist.data import check_choice
-from condist.data.dataset import position_of
+from condist.data.schema import position_of
 from condist.distributions.proportional import ProportionalHazardsDistributions
 from condist.distributions.stratified import StratifiedDistributions
 from condist.splines.estimators.survival import SurvivalModel

@@ -149,8 +149,8 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         For the binomial family it is that of the proportion of successes in ``trials``.
         """
         matrix = self._read_table(X)
-        mean = self._mean(matrix, offset)
-        return self._forecast(mean, dispersions(self._model, matrix, mean), trials)
+        mean, unseen = self._mean(matrix, offset), unseen_variance(self._model, X, matrix)
+        return self._forecast(mean, dispersions(self._model.context, mean, unseen), trials)
 
     def predict_interval(
         self,
@@ -164,7 +164,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         check_share(coverage, "coverage")
         matrix, noise = self._read_table(X), self._model.context
         mean, columns = self._mean(matrix, offset), self._function.space.columns(matrix)
-        dispersion = dispersions(self._model, matrix, mean)
+        dispersion = dispersions(noise, mean, unseen := unseen_variance(self._model, X, matrix))
         forecast, family = self._forecast(mean, dispersion, trials), noise.family
         if (effect := self._model.effect) is None:
             errors = self._estimate(self._function, columns, len(matrix)).standard_error
@@ -176,7 +176,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
             errors, spread = errors * ratios / np.sqrt(dispersion), 1.0
         else:
             # A binomial forecast has no dispersion to carry what the fit could not see.
-            errors = np.sqrt(errors**2 + unseen_variance(self._model, matrix))
+            errors = np.sqrt(errors**2 + unseen)
             errors, spread = (
                 errors * ratios * np.sqrt(sizes / noise.dispersion),
                 noise.dispersion**0.5,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from condist._typing import Floats
+from condist._typing import Floats, Table
 from condist.calibration.drift import Drift
 from condist.data import Dataset
 from condist.splines.likelihoods.fit import Fit
@@ -31,23 +31,25 @@ def with_drift(fit: Fit[Noise], data: Dataset) -> Fit[Noise]:
     return replace(fit, context=replace(fit.context, drift=drift))
 
 
-def unseen_variance(fit: Fit[Noise], matrix: Floats) -> Floats:
+def unseen_variance(fit: Fit[Noise], X: Table, matrix: Floats) -> Floats:
     """The mean stays the model's own, so its distance from the drift's counts as error too."""
     total = np.zeros(len(matrix)) if fit.effect is None else fit.effect.new_level_variance(matrix)
-    if (drift := fit.context.drift) is None or not (is_beyond := drift.is_beyond(matrix)).any():
+    if (
+        fit.context.drift is None
+        or not (beyond := fit.context.drift.beyond(X, matrix)).variances.any()
+    ):
         return total
-    shifts, variances, _ = drift.at(rows := matrix[is_beyond])
-    gaps = (fit.eta(drift.held(rows), 1) - fit.eta(rows, 1))[:, 0] + shifts
+    gaps = (fit.eta(beyond.held, 1) - fit.eta(matrix, 1))[:, 0] + beyond.means
     with np.errstate(over="ignore"):
-        total[is_beyond] += variances + gaps**2
-    return total
+        return total + beyond.variances + gaps**2
 
 
-def dispersions(fit: Fit[Noise], matrix: Floats, mean: Floats) -> float | Floats:
-    """Those that add `unseen_variance` to the response's variance, by the delta method."""
-    family, dispersion = fit.context.family, fit.context.dispersion
-    if not (variances := unseen_variance(fit, matrix)).any():
-        return dispersion
+def dispersions(noise: Noise, mean: Floats, variances: Floats) -> float | Floats:
+    """Those that add these variances of eta to the response's own, by the delta method."""
+    if not variances.any():
+        return noise.dispersion
     with np.errstate(over="ignore"):
-        added = np.square(np.sqrt(variances) * family.slope(mean) / family.deviation(mean))
-    return dispersion + np.minimum(added, 1e300)
+        added = np.square(
+            np.sqrt(variances) * noise.family.slope(mean) / noise.family.deviation(mean)
+        )
+    return noise.dispersion + np.minimum(added, 1e300)

@@ -1,0 +1,76 @@
+"""Where a table holds the time of its rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from condist._typing import Floats, Integers, Table
+from condist.data.arguments import as_vector, read_numbers
+from condist.data.columns import index_levels
+from condist.data.schema import position_of
+from condist.data.training import TrainingTable
+from condist.storage import Record
+
+
+@dataclass(frozen=True)
+class Clock(Record, kind="clock"):
+    """A column of the matrix, or else a level of a pandas index, which is no covariate."""
+
+    column: int | None = None
+    level: Any = None
+    is_dated: bool = False
+
+    def read(self, X: Table, matrix: Floats) -> Floats:
+        """The times of new rows, or NaN if their index has no such level."""
+        if self.column is not None:
+            return matrix[:, self.column]
+        levels = index_levels(X)
+        level = levels.get(self.level)
+        if self.is_dated and (level is None or not _is_dated(level)):
+            level = next(filter(_is_dated, levels.values()), None)
+        return np.full(len(matrix), np.nan) if level is None else _numbers(level)
+
+    def set(self, matrix: Floats, times: Floats | float) -> Floats:
+        """The rows at other times."""
+        if self.column is not None:
+            matrix = matrix.copy(order="K")
+            matrix[:, self.column] = times
+        return matrix
+
+
+def find_clock(
+    time: str | int | None, X: Table, table: TrainingTable, labels: list[str], rows: Integers | None
+) -> tuple[Clock, Floats] | tuple[None, None]:
+    """The clock that ``time`` names, or the first complete dates, and the times of these rows."""
+    if time is None:
+        return None, None
+    index, kept = index_levels(X), slice(None) if rows is None else rows
+    if time == "auto":
+        complete = (
+            (c, v[kept].copy()) for c, v in _dates(table, index) if np.isfinite(v[kept]).all()
+        )
+        return next(complete, (None, None))
+    if isinstance(time, str) and time in index and time not in labels:
+        clock, title = Clock(None, time, _is_dated(index[time])), f"the index {time!r}"
+        values = np.asarray(index[time])
+    else:
+        j = position_of(time, labels, "time")
+        clock, title, values = Clock(j), table.columns.title(j), table.values[j]
+        if table.kinds[j] in ("text", "categories", "unused"):
+            raise ValueError(f"time must be dates, numbers or ordered categories, unlike {title}.")
+    return clock, as_vector(values[kept], f"time, {title},").copy()
+
+
+def _dates(table: TrainingTable, index: dict[Any, Any]) -> Iterator[tuple[Clock, Floats]]:
+    yield from ((Clock(j), table.values[j]) for j, k in enumerate(table.kinds) if "dates" in k)
+    yield from ((Clock(None, name, True), _numbers(v)) for name, v in index.items() if _is_dated(v))
+
+
+def _numbers(level: Any) -> Floats:
+    return read_numbers(np.asarray(level), "X.index")[0]
+
+
+def _is_dated(level: Any) -> bool:
+    return level.inferred_type in ("date", "datetime", "datetime64", "period")
