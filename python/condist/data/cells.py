@@ -61,7 +61,7 @@ def label_of(cell: object) -> str:
 
 def folded(label: str) -> str:
     """A word is the same in any case, but a short code such as Aa is not."""
-    return label.casefold() if len(label) > 2 else label
+    return unicodedata.normalize("NFKC", label).casefold() if len(label) > 2 else label
 
 
 def in_days(times: NDArray[Any]) -> Floats:

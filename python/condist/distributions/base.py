@@ -90,11 +90,14 @@ class Distributions(Record, ABC):
         """P(Y < y), which differs from the CDF only for distributions with atoms."""
         return self._cdf(y)
 
+    def _pmf(self, y: Floats) -> Floats:
+        return self._cdf(y) - self._cdf_before(y)
+
     def _log_score(self, y: Floats) -> Floats:
         """Minus the log of the mass of an atom, and elsewhere of the density."""
         if hasattr(self, "logpmf") and not hasattr(self, "logpdf"):
             return -self.logpmf(y)
-        masses = self._cdf(y) - self._cdf_before(y)
+        masses = self._pmf(y)
         densities = self.logpdf(y) if hasattr(self, "logpdf") else -np.inf
         return -np.where(masses > 0, np.log(np.where(masses > 0, masses, 1)), densities)
 

@@ -50,7 +50,7 @@ class DerivedDistributions(Distributions):
     @_if_parts_have("pmf")
     def pmf(self, y: ArrayLike) -> Floats:
         """P(Y = y)."""
-        return self._paired(lambda values: self._cdf(values) - self._cdf_before(values), y)
+        return self._paired(self._pmf, y)
 
     @_if_parts_have("cumulative_hazard")
     def cumulative_hazard(self, t: ArrayLike) -> Floats:
@@ -93,7 +93,7 @@ class MappedDistributions(DerivedDistributions):
 
     def _log_score(self, y: Floats) -> Floats:
         # Over a width that only rounding gives it, a density has less mass than this.
-        is_atom = (masses := self._cdf(y) - self._cdf_before(y)) > 1e-8
+        is_atom = (masses := self._pmf(y)) > 1e-8
         x = self._backward(y)[0]
         smooth = self.parts[0]._log_score(x) + self._log_slope(x)
         return np.where(is_atom, -np.log(np.where(is_atom, masses, 1)), smooth)

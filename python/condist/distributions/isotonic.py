@@ -33,7 +33,7 @@ class StepDistributions(Distributions, kind="step_forecast"):
 
     def pmf(self, y: ArrayLike) -> Floats:
         """P(Y = y)."""
-        return self._paired(lambda values: self._cdf(values) - self._cdf_before(values), y)
+        return self._paired(self._pmf, y)
 
     def mean(self) -> Floats:
         first, second = self._neighbours(self.fit.means)

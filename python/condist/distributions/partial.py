@@ -86,7 +86,7 @@ class PartialOrderDistributions(Distributions, kind="partial_order_forecast"):
 
     def pmf(self, y: ArrayLike) -> Floats:
         """P(Y = y)."""
-        return self.cdf(y) - self._paired(self._cdf_before, y)
+        return self._paired(self._pmf, y)
 
     def mean(self) -> Floats:
         return self._answer("moments", np.zeros(2))[:, 0].copy()

@@ -3,9 +3,9 @@
 from condist.plots.bands import plot_bands
 from condist.plots.coefficients import plot_coefficients
 from condist.plots.forecasts import plot_cdfs, plot_exceedances, plot_pit, plot_reliability
-from condist.plots.profiles import plot_fan, plot_quantiles
+from condist.plots.profiles import plot_centiles, plot_fan, plot_quantiles
 from condist.plots.residuals import plot_residuals
-from condist.plots.spline_products import plot_centiles, plot_surface, plot_varying_coefficient
+from condist.plots.spline_products import plot_surface, plot_varying_coefficient
 from condist.plots.splines import component_grid, plot_component, plot_components
 from condist.plots.survival import plot_survival
 

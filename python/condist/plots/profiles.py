@@ -1,6 +1,6 @@
 """Predicted quantiles along one column, or over time."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from condist._pipelines import predict_distribution
 from condist._typing import Floats, Integers, Table
-from condist.data import as_floats, as_vector
+from condist.data import as_floats, as_levels, as_vector
 from condist.data.arguments import as_array, read_numbers
 from condist.data.columns import take_apart
 from condist.data.schema import labels_of, position_of
@@ -63,34 +63,14 @@ def plot_quantiles(
         the other columns are held at their medians, or at their most frequent categories.
     ax : matplotlib axes, optional
     """
-    table = TrainingTable.read(take_apart(X, allow_vector=True), ())
-    labels = labels_of(table.columns.names, len(table.values))
-    j, levels = position_of(column, labels, "column"), band_levels(coverages)
-    values, categories = table.values[j], table.levels[j]
-    known = np.flatnonzero(np.isfinite(values))
-    if not len(known) or table.kinds[j] == "unused":
-        raise ValueError(f"X column {labels[j]!r} has no values to draw.")
-    points, firsts = np.unique(values[known], return_index=True)
-    if categories:
-        points, firsts = (a[np.isin(points, commonest(values))] for a in (points, firsts))
-    elif len(points) > _POINTS:
-        even = points.searchsorted(np.linspace(points[0], points[-1], _POINTS // 2))
-        chosen = np.union1d(even, np.linspace(0, len(points) - 1, _POINTS // 2).astype(int))
-        points, firsts = points[chosen], firsts[chosen]
-
-    if average:
-        some = np.random.default_rng(0).permutation(len(values))[:_AVERAGED_ROWS]
-        sources = np.tile(some, (len(labels), len(points)))
-    else:
-        typical = list(map(_typical_row, table.values, table.levels))
-        sources = np.repeat(np.c_[typical], len(points), axis=1)
-    sources[j] = np.repeat(known[firsts], sources.shape[1] // len(points))
-    quantiles = predict_distribution(model, _assembled(X, sources)).quantiles(levels)
-    quantiles = quantiles.reshape(len(points), -1, len(levels)).mean(axis=1)
+    levels = band_levels(coverages)
+    name, values, categories, is_date, points, quantiles = _profile(
+        model, X, column, levels, average
+    )
 
     ax = ax or new_axes(1)[0]
-    place: Any = as_dates if "dates" in table.kinds[j] else np.asarray
-    if categories or (len(points) <= 2 and "dates" not in table.kinds[j]):
+    place: Any = as_dates if is_date else np.asarray
+    if categories or (len(points) <= 2 and not is_date):
         sides = np.add.outer(np.arange(len(points)), [-0.35, 0.35, np.nan]).ravel()
         draw_bands(ax, sides, levels, quantiles.repeat(3, axis=0))
         label_categories(ax, [categories[int(p)] if categories else f"{p:g}" for p in points])
@@ -98,8 +78,38 @@ def plot_quantiles(
     else:
         draw_bands(ax, place(points), levels, quantiles)
     if y is not None:
+        known = np.isfinite(values)
         draw_data(ax, place(values[known]), as_vector(y, "y", len(values))[known])
-    return _labelled(ax, literal(labels[j]), y, "dates" in table.kinds[j])
+    return _labelled(ax, name, y, is_date)
+
+
+def plot_centiles(
+    model: Any,
+    X: Table,
+    y: ArrayLike | None = None,
+    *,
+    against: str | int = 0,
+    levels: ArrayLike = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97),
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a centile chart: quantiles of the response across the range of one numeric column.
+
+    The other columns are held at their medians in X, or at their commonest levels. With ``y``, the
+    rows are drawn too.
+    """
+    chances = as_levels(levels, "levels").ravel()
+    name, values, categories, is_date, points, quantiles = _profile(model, X, against, chances)
+    if categories:
+        raise ValueError(f"A centile chart needs a numeric column, but {against!r} has categories.")
+    place: Any = as_dates if is_date else np.asarray
+    ax, x = ax or new_axes(1)[0], place(points)
+    for level, curve in zip(chances, quantiles.T, strict=True):
+        ax.plot(x, curve, color="C0", linewidth=2 if level == 0.5 else 1)
+        ax.annotate(f" {100 * level:g}", (x[-1], curve[-1]), va="center", fontsize="small")
+    if y is not None:
+        known = np.isfinite(values)
+        ax.scatter(place(values[known]), as_vector(y, "y", len(known))[known], 4, "0.6", zorder=0)
+    return _labelled(ax, name, y, is_date)
 
 
 def plot_fan(
@@ -138,6 +148,48 @@ def plot_fan(
     return _labelled(ax, name_of(times, "time"), y, "dates" in kind)
 
 
+class _Profile(NamedTuple):
+    """A column of X, and the predicted quantiles at some ``points`` of it."""
+
+    name: str
+    values: Floats
+    categories: tuple[str, ...] | None
+    is_date: bool
+    points: Floats
+    quantiles: Floats
+
+
+def _profile(
+    model: Any, X: Table, column: str | int, levels: Floats, average: bool = False
+) -> _Profile:
+    table = TrainingTable.read(take_apart(X, allow_vector=True), ())
+    labels = labels_of(table.columns.names, len(table.values))
+    j = position_of(column, labels, "column")
+    values, categories = table.values[j], table.levels[j]
+    known = np.flatnonzero(np.isfinite(values))
+    if not len(known) or table.kinds[j] == "unused":
+        raise ValueError(f"X column {labels[j]!r} has no values to draw.")
+    points, firsts = np.unique(values[known], return_index=True)
+    if categories:
+        points, firsts = (a[np.isin(points, commonest(values))] for a in (points, firsts))
+    elif len(points) > _POINTS:
+        even = points.searchsorted(np.linspace(points[0], points[-1], _POINTS // 2))
+        chosen = np.union1d(even, np.linspace(0, len(points) - 1, _POINTS // 2).astype(int))
+        points, firsts = points[chosen], firsts[chosen]
+
+    if average:
+        some = np.random.default_rng(0).permutation(len(values))[:_AVERAGED_ROWS]
+        sources = np.tile(some, (len(labels), len(points)))
+    else:
+        typical = list(map(_typical_row, table.values, table.levels))
+        sources = np.repeat(np.c_[typical], len(points), axis=1)
+    sources[j] = np.repeat(known[firsts], sources.shape[1] // len(points))
+    quantiles = predict_distribution(model, _assembled(X, sources)).quantiles(levels)
+    quantiles = quantiles.reshape(len(points), -1, len(levels)).mean(axis=1)
+    is_date = "dates" in table.kinds[j]
+    return _Profile(literal(labels[j]), values, categories, is_date, points, quantiles)
+
+
 def _typical_row(values: Floats, categories: tuple[str, ...] | None) -> int:
     known = np.flatnonzero(np.isfinite(values))
     if not len(known):
@@ -161,5 +213,6 @@ def _labelled(ax: "Axes", name: str, y: object, has_dates: bool) -> "Axes":
     if has_dates:
         label_dates(ax)
     ax.set(xlabel=name, ylabel=name_of(y, "response"))
-    ax.legend()
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend()
     return ax

@@ -1,18 +1,14 @@
-"""Plots of two variables of a spline model together: surfaces, varying effects and centiles."""
+"""Plots of two variables of a spline model together: surfaces and varying effects."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from condist._typing import Table
-from condist.data import as_levels, as_vector
-from condist.data.schema import position_of
-from condist.plots.canvas import as_dates, label_dates, literal, new_axes
+from condist.plots.canvas import label_dates, literal, new_axes
 from condist.plots.splines import draw_lines, find_term, on_grid
 from condist.splines.estimators.base import SplineModel
-from condist.splines.estimators.conditional_density import SplineConditionalDensity
 from condist.splines.estimators.reports import line_of
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.tensor import Space
@@ -85,43 +81,4 @@ def plot_varying_coefficient(
         label_dates(ax)
     name = line.label if line.levels is None else f"{line.label}={line.level_names[1]}"
     ax.set(xlabel=literal(other.label), ylabel=literal(f"coefficient of {name}"))
-    return ax
-
-
-def plot_centiles(
-    model: SplineConditionalDensity,
-    X: Table,
-    y: ArrayLike | None = None,
-    *,
-    against: str | int = 0,
-    levels: ArrayLike = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97),
-    ax: "Axes | None" = None,
-) -> "Axes":
-    """Draw a centile chart: quantiles of the response across the range of one numeric column.
-
-    The other columns are held at their medians in X, or at their commonest levels. With ``y``, the
-    rows are drawn too.
-    """
-    matrix, schema = model._read_table(X), model._model.schema
-    j, chances = position_of(against, schema.labels, "against"), as_levels(levels, "levels").ravel()
-    if schema.levels[j]:
-        raise ValueError(f"A centile chart needs a numeric column, but {against!r} has categories.")
-    typical = [
-        np.bincount(column.astype(int)).argmax() if known else np.sort(column)[len(column) // 2]
-        for column, known in zip(matrix.T, schema.levels, strict=True)
-    ]
-    rows = np.tile(np.array(typical, float), (_POINTS, 1))
-    rows[:, j] = np.linspace(matrix[:, j].min(), matrix[:, j].max(), _POINTS)
-    place = as_dates if schema.is_date[j] else np.asarray
-    ax, x = ax or new_axes(1)[0], place(rows[:, j])
-    for level, curve in zip(
-        chances, model._forecast(model._model, rows).quantiles(chances).T, strict=True
-    ):
-        ax.plot(x, curve, color="C0", linewidth=2 if level == 0.5 else 1)
-        ax.annotate(f" {100 * level:g}", (x[-1], curve[-1]), va="center", fontsize="small")
-    if y is not None:
-        ax.scatter(place(matrix[:, j]), as_vector(y, "y", len(matrix)), 4, "0.6", zorder=0)
-    if schema.is_date[j]:
-        label_dates(ax)
-    ax.set(xlabel=literal(schema.labels[j]), ylabel="response")
     return ax
