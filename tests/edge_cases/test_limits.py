@@ -8,6 +8,8 @@ import condist
 import numpy as np
 import pandas as pd
 import pytest
+from condist.data import Dataset
+from condist.terms import spline
 from estimators import each, every_case, every_forecaster
 
 with_many_columns = each(lambda case: case.columns > 1)
@@ -91,3 +93,41 @@ for megabytes in 10 * 1.3 ** np.arange(20):
 assert 0 < refusals < 20
 """
     run_with_capped_memory(name, body)
+
+
+def fit_with(estimator, rows, columns):
+    X = np.random.default_rng(0).normal(size=(rows, columns))
+    return estimator.fit(X, X.sum(axis=1))
+
+
+def coded_width(levels):
+    data = Dataset.read(pd.DataFrame({"g": pd.Categorical(range(levels))}))
+    return data.schema.with_indicators(data.matrix[:2]).shape[1]
+
+
+@pytest.mark.parametrize(
+    ("fit", "limit", "cause"),
+    [
+        (lambda k: fit_with(condist.DistributionalIndexRegressor(), 20, k), 5000, "limit is 5000"),
+        (lambda k: coded_width(k + 1), 5000, "takes 5001 columns"),
+        (lambda k: fit_with(condist.SplineRegressor(spline(0, k)), 300, 1), 25, "0 to 25"),
+        (lambda k: fit_with(condist.SplineDensity(spline(0, k)), 300, 1), 15, "up to 15"),
+        (lambda k: fit_with(condist.SplineDensity(), 300, k), 3, "at most 3 variables"),
+    ],
+    ids=["columns", "indicators", "degree", "degree of a density", "variables of a density"],
+)
+def test_a_stated_limit_is_the_last_value_that_works(fit, limit, cause):
+    fit(limit)
+    with pytest.raises(ValueError, match=cause):
+        fit(limit + 1)
+
+
+def test_too_many_cells_of_indicators():
+    data = Dataset.read(pd.DataFrame({"g": pd.Categorical(np.arange(1_000_001) % 1002)}))
+    with pytest.raises(ValueError, match="in 1,000,001 rows"):
+        data.schema.with_indicators(data.matrix)
+
+
+def test_too_many_classes():
+    with pytest.raises(ValueError, match="1001 classes"):
+        condist.SplineClassifier().fit(np.ones((3003, 1)), np.arange(3003) % 1001)

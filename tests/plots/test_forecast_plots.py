@@ -94,10 +94,12 @@ def test_the_reliability_curve_is_the_isotonic_fit(model, ax):
 
 def test_coefficients_are_scaled_and_have_the_summarys_intervals(model, ax):
     plots.plot_coefficients(model, X, ax=ax)
-    summary = model.summary()
-    expected = np.array([summary["lower 95%"][0], summary["upper 95%"][0]]) * X["level"].std(ddof=0)
-    np.testing.assert_allclose(ax.collections[0].get_segments()[0][:, 0], expected)
+    assert ax.lines[1].get_xdata()[0] == pytest.approx(model.coef_[0] * X["level"].std(ddof=0))
     assert ax.get_yticklabels()[0].get_text() == "level"
+    plots.plot_coefficients(model, ax=ax)
+    summary, largest = model.summary(), np.abs(model.coef_).argmax()
+    expected = [summary["lower 95%"][largest], summary["upper 95%"][largest]]
+    np.testing.assert_allclose(ax.collections[1].get_segments()[0][:, 0], expected)
 
 
 def test_coefficients_take_resampling_bands(model, ax):
@@ -158,3 +160,16 @@ def test_bad_arguments_name_their_cause(model):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             call()
+
+
+def test_standardised_intervals_match_the_tests_in_any_units(ax):
+    found = []
+    for unit in 1, 1e-4:
+        table = X.assign(noise=np.random.default_rng(5).normal(size=len(X)) * unit)
+        model = DistributionalIndexRegressor(method="score", penalty=0).fit(table, Y)
+        plots.plot_coefficients(model, table, ax=ax)
+        ends, dots = np.array(ax.collections[-1].get_segments())[..., 0], ax.lines[-1].get_xdata()
+        z = 1.959964 * dots / (np.diff(ends)[:, 0] / 2)
+        np.testing.assert_allclose(np.sort(z), np.sort(model.summary()["z"]), 1e-5)
+        found.append(ends / dots[0])
+    np.testing.assert_allclose(*found, atol=1e-3)

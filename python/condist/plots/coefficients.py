@@ -7,7 +7,6 @@ import numpy as np
 from condist._pipelines import final_estimator, unwrap
 from condist._typing import Table
 from condist.data import check_share
-from condist.index.estimators.distributional import DistributionalIndexRegressor
 from condist.index.estimators.linear import LinearIndexEstimator
 from condist.index.inference.bands import Bands
 from condist.plots.canvas import literal, new_axes
@@ -33,7 +32,8 @@ def plot_coefficients(
     model : fitted model with a linear index, which may be in a pipeline or a search
     X : table, optional
         If given, each coefficient is multiplied by the standard deviation of its column, which
-        makes columns in different units comparable.
+        makes columns in different units comparable. The intervals are then free of the units too,
+        and exclude 0 just where the tests of ``summary()`` reject it.
     confidence : float, default=0.95
         For the intervals of a model fitted with ``method="score"``.
     bands : Bands, optional
@@ -44,19 +44,26 @@ def plot_coefficients(
     estimator = final_estimator(model)
     if not isinstance(estimator, LinearIndexEstimator):
         raise TypeError(f"model is a {type(estimator).__name__}, which has no linear index.")
-    schema, coef = estimator._model.schema, estimator._model.index.coef
-    ends = [np.full(len(coef), np.nan)] * 2
+    schema, index = estimator._model.schema, estimator._model.index
+    coef, errors = index.coef, index.errors
+    coded = (
+        None if X is None else schema.with_indicators(estimator._read_table(unwrap(model, X)[1]))
+    )
+    ends = np.full((2, len(coef)), np.nan)
     if bands is not None:
-        ends = [bands.coef.lower, bands.coef.upper]
-    elif isinstance(estimator, DistributionalIndexRegressor) and hasattr(estimator, "coef_se_"):
-        table = estimator.summary(confidence)
-        ends = [table[f"{end} {100 * confidence:g}%"] for end in ("lower", "upper")]
-    if ends[0].shape != coef.shape:
-        raise ValueError(f"bands has {len(ends[0])} coefficients, but model has {len(coef)}.")
-    values = np.array([coef, *ends])
-    if X is not None:
-        matrix = estimator._read_table(unwrap(model, X)[1])
-        values *= schema.with_indicators(matrix).std(axis=0)
+        ends = np.array([bands.coef.lower, bands.coef.upper])
+    elif errors is not None and not np.isnan(errors.standard_errors).all():
+        if coded is None:
+            ends = errors.intervals(confidence) + 0 * errors.standard_errors
+        else:
+            # Under a ridge the two unit vectors give indexes of different spread.
+            spreads = (coded @ np.c_[coef, errors.root()]).std(axis=0)
+            ends = errors.wald_intervals(confidence) * (
+                spreads[0] / spreads[1] if spreads[1] else 1
+            )
+    if ends.shape[1:] != coef.shape:
+        raise ValueError(f"bands has {ends.shape[1]} coefficients, but model has {len(coef)}.")
+    values = np.vstack([coef, ends]) * (1 if coded is None else coded.std(axis=0))
     shown = np.argsort(-np.abs(values[0]), kind="stable")[:_MOST_SHOWN]
     places = -np.arange(len(shown))
 

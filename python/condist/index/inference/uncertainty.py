@@ -112,6 +112,12 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
         held = [self.root()] + ([] if self.estimate is None else [self.estimate])
         return np.array([np.min([ends[0], *held], axis=0), np.max([ends[1], *held], axis=0)])
 
+    def wald_intervals(self, confidence: float) -> Floats:
+        """The ends around `root` that match the z tests, since they hold its length fixed."""
+        reach = stdtrit(min(self.freedom, 1e9), (1 + confidence) / 2) + 0 * self.standard_errors
+        ends = self.alpha + np.outer([-1, 1], reach * np.linalg.norm(self.spread, axis=1))
+        return self._scaled(ends) / np.linalg.norm(self._scaled(self.alpha))
+
     def _draw(self, count: int) -> Floats:
         dimension = self.spread.shape[1]
         normals = np.random.default_rng(0).standard_normal((max(count, dimension), dimension))
