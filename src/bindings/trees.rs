@@ -8,54 +8,38 @@ use pyo3::prelude::*;
 
 use super::run;
 use crate::error::ensure;
-use crate::trees::{self, Settings};
+use crate::trees::{self, Preorder, Settings};
 
 type Flat<'py, T> = Bound<'py, PyArray1<T>>;
 
 #[pyclass(frozen, module = "condist._core")]
-pub struct Forest {
-    forest: trees::Forest,
-    width: usize,
-}
+pub struct Forest(trees::Forest);
 
 #[pymethods]
 impl Forest {
     #[new]
     fn new(
-        roots: PyReadonlyArray1<u32>,
-        children: PyReadonlyArray1<u32>,
-        columns: PyReadonlyArray1<u32>,
-        values: PyReadonlyArray1<f64>,
+        columns: PyReadonlyArray1<i32>,
+        thresholds: PyReadonlyArray1<f64>,
+        leaves: PyReadonlyArray2<f64>,
     ) -> PyResult<Self> {
-        let forest = trees::Forest {
-            roots: roots.to_vec()?,
-            children: children.as_slice()?.as_chunks().0.to_vec(),
-            columns: columns.to_vec()?,
-            values: values.to_vec()?,
-        };
-        Ok(Self { width: forest.width()?, forest })
+        let (columns, thresholds) = (columns.to_vec()?, thresholds.to_vec()?);
+        let values = leaves.as_array().iter().copied().collect();
+        let trees = Preorder { columns, thresholds, leaves: values };
+        Ok(Self(trees::Forest::new(trees, leaves.shape()[1])?))
     }
 
-    /// Adds each row's leaves to `out`: their values, or the rows of `table` that these number.
+    /// Adds each row's leaves to `out`.
     fn add(
         &self,
-        py: Python<'_>,
         features: PyReadonlyArray2<f32>,
-        table: Option<PyReadonlyArray2<f32>>,
         mut out: PyReadwriteArray2<f64>,
     ) -> PyResult<()> {
-        let widths = (features.shape()[1], table.as_ref().map_or(1, |table| table.shape()[1]));
-        let fits = widths.0 >= self.width && out.shape() == [features.shape()[0], widths.1];
+        let (py, rows, width) = (features.py(), features.shape()[0], features.shape()[1]);
+        let fits = width >= self.0.widths.0 && out.shape() == [rows, self.0.widths.1];
         ensure(fits && features.is_c_contiguous(), "the trees do not fit the features")?;
         let (features, out) = (features.as_slice()?, out.as_slice_mut()?);
-        let table = table.as_ref().map(|table| table.as_slice()).transpose()?;
-        run(py, 1, |workers| match table {
-            None => self.forest.visit_leaves(features, out, widths, workers, |o, v| o[0] += v),
-            Some(table) => self.forest.visit_leaves(features, out, widths, workers, |out, leaf| {
-                let values = table.iter().skip(leaf as usize * widths.1);
-                out.iter_mut().zip(values).for_each(|(sum, &value)| *sum += f64::from(value));
-            }),
-        })
+        run(py, 1, |workers| self.0.add(features, width, out, workers))
     }
 }
 
@@ -89,15 +73,10 @@ impl Booster {
         Ok(run(py, 1, |workers| self.0.grow(trees, workers))?.into_pyarray(py))
     }
 
-    /// The arguments of `Forest`.
-    fn trees<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> (Flat<'py, u32>, Flat<'py, u32>, Flat<'py, u32>, Flat<'py, f64>) {
-        let trees::Forest { roots, children, columns, values } = self.0.forest.clone();
-        let [roots, children, columns] =
-            [roots, children.into_flattened(), columns].map(|nodes| nodes.into_pyarray(py));
-        (roots, children, columns, values.into_pyarray(py))
+    /// The columns, thresholds and leaves of `Preorder`.
+    fn trees<'py>(&self, py: Python<'py>) -> (Flat<'py, i32>, Flat<'py, f64>, Flat<'py, f64>) {
+        let Preorder { columns, thresholds, leaves } = self.0.trees.clone();
+        (columns.into_pyarray(py), thresholds.into_pyarray(py), leaves.into_pyarray(py))
     }
 }
 

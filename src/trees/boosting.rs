@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Forest;
+use super::Preorder;
 use super::bins::{BINS, Binned};
 use crate::error::{Result, ensure, ensure_memory};
 use crate::parallel::Workers;
@@ -34,11 +34,19 @@ pub struct Booster {
     rng: fastrand::Rng,
     residuals: Vec<f64>,
     spare: Vec<Histogram>,
-    pub forest: Forest,
+    /// Those of the tree that is growing.
+    nodes: Vec<Node>,
+    pub trees: Preorder,
+}
+
+#[derive(Clone, Copy)]
+enum Node {
+    Leaf(f64),
+    Split { column: usize, threshold: f32, children: [usize; 2] },
 }
 
 struct Leaf {
-    node: u32,
+    node: usize,
     /// Its part of the rows that the tree is fitted to, and of the other rows.
     rows: [Range<usize>; 2],
     sums: Sums,
@@ -76,7 +84,8 @@ impl Booster {
             rng: fastrand::Rng::with_seed(settings.seed),
             residuals: target.to_vec(),
             spare: Vec::new(),
-            forest: Forest::default(),
+            nodes: Vec::new(),
+            trees: Preorder::default(),
         })
     }
 
@@ -101,7 +110,6 @@ impl Booster {
         let histogram = self.histogram(&rows[0]);
         let sums = histogram[0].iter().fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
         let root = self.leaf([0..rows[0].len(), 0..rows[1].len()], sums, histogram);
-        self.forest.roots.push(root.node);
 
         let (mut leaves, mut scratch) = (vec![root], vec![0; self.residuals.len()]);
         while leaves.len() < self.settings.leaves {
@@ -113,11 +121,28 @@ impl Booster {
         }
         for leaf in leaves {
             let value = self.settings.rate * leaf.sums[0] / (leaf.sums[1] + self.settings.ridge);
-            self.forest.values[leaf.node as usize] = value;
+            self.nodes[leaf.node] = Node::Leaf(value);
             for (rows, range) in rows.iter().zip(leaf.rows) {
                 rows[range].iter().for_each(|&row| self.residuals[row as usize] -= value);
             }
             self.spare.push(leaf.histogram);
+        }
+        self.list(0);
+        self.nodes.clear();
+    }
+
+    /// Appends a node and all below it to the finished trees.
+    fn list(&mut self, node: usize) {
+        match self.nodes[node] {
+            Node::Leaf(value) => {
+                self.trees.columns.push(-1);
+                self.trees.leaves.push(value);
+            }
+            Node::Split { column, threshold, children } => {
+                self.trees.columns.push(column as i32);
+                self.trees.thresholds.push(f64::from(threshold));
+                children.into_iter().for_each(|child| self.list(child));
+            }
         }
     }
 
@@ -147,10 +172,9 @@ impl Booster {
         let children =
             [self.leaf(first, below, low), self.leaf(second, minus(parent.sums, below), high)];
 
-        let node = parent.node as usize;
-        self.forest.children[node] = [children[0].node, children[1].node];
-        self.forest.columns[node] = column as u32;
-        self.forest.values[node] = f64::from(self.binned.edges[column][bin]);
+        let (threshold, nodes) =
+            (self.binned.edges[column][bin], children.each_ref().map(|c| c.node));
+        self.nodes[parent.node] = Node::Split { column, threshold, children: nodes };
         children
     }
 
@@ -195,7 +219,8 @@ impl Booster {
             best.gain *= 1.0 - jitter * self.rng.f64();
             split = if best.gain > split.gain { best } else { split };
         }
-        Leaf { node: self.forest.push_leaf(), rows, sums, histogram, split }
+        self.nodes.push(Node::Leaf(0.0));
+        Leaf { node: self.nodes.len() - 1, rows, sums, histogram, split }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Evaluates regression trees that are kept as plain arrays.
+//! Evaluates regression trees whose nodes are listed in preorder.
 
 use std::array;
 
@@ -7,48 +7,87 @@ use crate::parallel::Workers;
 
 /// Descents that go in step, so that their loads from memory overlap.
 const LANES: usize = 8;
+/// Rows that pass through some trees together, while those stay in the cache.
 const ROWS_PER_TASK: usize = 4096;
 
-/// The nodes of some trees, each before its children. A leaf is its own child.
+/// Trees in preorder, in which a split's first child follows it.
 #[derive(Clone, Default)]
+pub struct Preorder {
+    /// The column of each split, and -1 for each leaf.
+    pub columns: Vec<i32>,
+    /// For each split, the greatest value that goes to its first child.
+    pub thresholds: Vec<f64>,
+    pub leaves: Vec<f64>,
+}
+
+/// A leaf is a split that sends every row to its second child, which is itself.
+#[derive(Clone, Copy)]
+struct Node {
+    column: u32,
+    threshold: f32,
+    second: u32,
+    leaf: u32,
+}
+
 pub struct Forest {
-    pub roots: Vec<u32>,
-    pub children: Vec<[u32; 2]>,
-    pub columns: Vec<u32>,
-    /// A leaf's prediction, or the greatest value that a split sends to its first child.
-    pub values: Vec<f64>,
+    roots: Vec<u32>,
+    nodes: Vec<Node>,
+    leaves: Vec<f64>,
+    /// The least number of features, and the number of values in a leaf.
+    pub widths: (usize, usize),
 }
 
 impl Forest {
-    /// The least number of features, or an error unless every descent stays in bounds and ends.
-    pub fn width(&self) -> Result<usize> {
-        let count = self.values.len();
-        let follow = |k, nodes: &[u32]| nodes.iter().all(|&n| (k..count).contains(&(n as usize)));
-        let is_valid = (self.children.len(), self.columns.len()) == (count, count)
-            && follow(0, &self.roots)
-            && self.children.iter().enumerate().all(|(k, children)| follow(k, children));
-        ensure(is_valid, "the nodes of the trees do not fit together")?;
-        Ok(self.columns.iter().max().map_or(1, |&column| column as usize + 1))
+    /// Each leaf has `outputs` values.
+    pub fn new(trees: Preorder, outputs: usize) -> Result<Self> {
+        let (mut roots, mut nodes, mut open) = (Vec::new(), Vec::<Node>::new(), Vec::<u32>::new());
+        let (mut splits, mut follows_leaf) = (0, true);
+        for (k, &column) in (0u32..).zip(&trees.columns) {
+            if follows_leaf {
+                match open.pop() {
+                    Some(parent) => nodes[parent as usize].second = k,
+                    None => roots.push(k),
+                }
+            }
+            follows_leaf = column < 0;
+            let mut node = Node { column: 0, threshold: f32::NAN, second: k, leaf: k - splits };
+            if !follows_leaf {
+                let exact = trees.thresholds.get(splits as usize).copied().unwrap_or(f64::NAN);
+                (node.column, node.threshold) = (column as u32, rounded_down(exact));
+                open.push(k);
+                splits += 1;
+            }
+            nodes.push(node);
+        }
+        let leaves = (nodes.len() - splits as usize) * outputs;
+        let counts = (trees.thresholds.len(), trees.leaves.len()) == (splits as usize, leaves);
+        ensure(
+            open.is_empty() && counts && outputs > 0,
+            "the nodes of the trees do not fit together",
+        )?;
+        let width = nodes.iter().map(|node| node.column as usize + 1).max().unwrap_or(1);
+        Ok(Self { roots, nodes, leaves: trees.leaves, widths: (width, outputs) })
     }
 
-    /// Calls `visit(out, value)` for each row's leaf in every tree, in the order of the trees.
-    /// The rows of `features` and of `out` have the two `widths`.
-    pub fn visit_leaves(
+    /// Adds each row's leaves to `out`, in the order of the trees. `features` lie row by row.
+    pub fn add(
         &self,
         features: &[f32],
+        width: usize,
         out: &mut [f64],
-        (width, outputs): (usize, usize),
         workers: Workers,
-        visit: impl Fn(&mut [f64], f64) + Sync,
     ) -> Result<()> {
+        let outputs = self.widths.1;
         let tasks =
             features.chunks(ROWS_PER_TASK * width).zip(out.chunks_mut(ROWS_PER_TASK * outputs));
         workers.map(tasks, |(features, out)| {
             for roots in self.roots.chunks(LANES) {
-                let nodes = array::from_fn(|lane| roots[lane.min(roots.len() - 1)] as usize);
+                let nodes = array::from_fn(|lane| roots[lane.min(roots.len() - 1)]);
                 for (row, out) in features.chunks(width).zip(out.chunks_mut(outputs)) {
-                    for &leaf in &self.leaves(nodes, row)[..roots.len()] {
-                        visit(out, self.values[leaf]);
+                    for &end in &self.descend(nodes, row)[..roots.len()] {
+                        let values =
+                            &self.leaves[self.nodes[end as usize].leaf as usize * outputs..];
+                        out.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
                     }
                 }
             }
@@ -56,27 +95,25 @@ impl Forest {
         Ok(())
     }
 
-    fn leaves(&self, mut nodes: [usize; LANES], row: &[f32]) -> [usize; LANES] {
+    fn descend(&self, mut places: [u32; LANES], row: &[f32]) -> [u32; LANES] {
         loop {
             let mut steps = 0;
-            for node in &mut nodes {
-                let feature = f64::from(row[self.columns[*node] as usize]);
-                let child = self.children[*node][usize::from(feature > self.values[*node])];
-                steps |= *node ^ child as usize;
-                *node = child as usize;
+            for place in &mut places {
+                let node = &self.nodes[*place as usize];
+                let is_below = row[node.column as usize] <= node.threshold;
+                let child = std::hint::select_unpredictable(is_below, *place + 1, node.second);
+                steps |= *place ^ child;
+                *place = child;
             }
             if steps == 0 {
-                return nodes;
+                return places;
             }
         }
     }
+}
 
-    /// Appends a leaf, and returns its number.
-    pub(super) fn push_leaf(&mut self) -> u32 {
-        let node = self.values.len() as u32;
-        self.children.push([node; 2]);
-        self.columns.push(0);
-        self.values.push(0.0);
-        node
-    }
+/// A feature is at most `exact` if and only if it is at most this.
+fn rounded_down(exact: f64) -> f32 {
+    let near = exact as f32;
+    if f64::from(near) > exact { near.next_down() } else { near }
 }

@@ -5,4 +5,4 @@ mod boosting;
 mod forest;
 
 pub use boosting::{Booster, Settings};
-pub use forest::Forest;
+pub use forest::{Forest, Preorder};

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from condist import _core
-from condist.trees.forest import Forest
+from condist.trees.forest import Forest, coarsened
 from numpy.testing import assert_allclose
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.tree import ExtraTreeRegressor
@@ -20,14 +20,25 @@ def test_a_forest_is_the_sum_of_its_models(y):
     tree = ExtraTreeRegressor(random_state=0).fit(X[:900], y[:900])
     stump = ExtraTreeRegressor(max_depth=1, random_state=0).fit(X, y)
     forest = Forest.joined([Forest.of_tree(stump).scaled(3), Forest.of_tree(tree)])
-    assert_allclose(forest.predict(X), tree.predict(X) + 3 * stump.predict(X), rtol=1e-12)
-    assert_allclose(forest.first(1).predict(X), 3 * stump.predict(X), rtol=1e-12)
-    assert forest.predict(X[:0]).shape == (0,)
+    assert_allclose(forest.predict(X)[:, 0], tree.predict(X) + 3 * stump.predict(X), rtol=1e-12)
+    assert_allclose(forest.first(1).predict(X)[:, 0], 3 * stump.predict(X), rtol=1e-12)
+    assert forest.predict(X[:0]).shape == (0, 1)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1, 1e30])
+def test_a_compact_forest_finds_the_same_leaves_for_the_exact_features(unit):
+    tree = ExtraTreeRegressor(random_state=0).fit(coarsened(X), Y)
+    forest = Forest.of_tree(tree).scaled(unit).compact()
+    assert_allclose(forest.predict(X)[:, 0], unit * tree.predict(coarsened(X)), rtol=2**-11)
 
 
 def test_damaged_trees_are_refused():
     forest = Forest.of_tree(ExtraTreeRegressor(random_state=0).fit(X[:50], Y[:50]))
-    for change in {"children": forest.children[::-1].copy()}, {"columns": forest.columns + 3}:
+    for change in (
+        {"columns": forest.columns[:-1]},
+        {"columns": forest.columns * 3},
+        {"leaves": forest.leaves[1:]},
+    ):
         with pytest.raises(ValueError, match="do not fit"):
             replace(forest, **change).predict(X)
 
@@ -39,6 +50,7 @@ def test_boosting_on_few_values_is_scikit_learns():
     options = {"max_leaf_nodes": 6, "max_depth": None, "init": "zero", "learning_rate": 0.3}
     peer = GradientBoostingRegressor(n_estimators=20, **options)
     peer.fit(cells[:4000], Y[:4000], weights[:4000])
-    ours = Forest(*booster.trees()).predict(cells)
+    columns, thresholds, leaves = booster.trees()
+    ours = Forest(columns, thresholds, leaves[:, None]).predict(cells)[:, 0]
     assert_allclose(ours[:4000], peer.predict(cells[:4000]), rtol=1e-9)
     assert errors[-1] == pytest.approx((weights * (Y - ours) ** 2)[is_held].sum())

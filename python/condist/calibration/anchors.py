@@ -1,9 +1,7 @@
 """A few quantiles of the residuals, as functions of the index or of all columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +16,7 @@ from condist.calibration.centre import tail_levels
 from condist.data.clusters import contiguous_parts
 from condist.distributions.interpolation import interpolate
 from condist.distributions.isotonic_fit import IsotonicFit
-from condist.storage import Record
-from condist.trees.forest import Forest
+from condist.trees.forest import Forest, coarsened
 
 #: They give the location, the spread, the skew and the peakedness.
 ANCHOR_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
@@ -88,71 +85,47 @@ def isotonic(z: Floats, latent: Floats, weights: Floats, folds: Integers) -> Alo
     return AlongIndex(knots[kept], table[kept], held_out)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class AnchorForest(Record, kind="anchor_forest"):
-    """Extremely randomised trees whose leaves hold quantiles. A row's anchors are their sum."""
+def anchor_forest(
+    features: Floats,
+    residuals: Floats,
+    weights: Floats,
+    folds: Integers,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> tuple[Forest, Floats]:
+    """Extremely randomised trees with anchors in their leaves, and each row's held-out anchors.
 
-    #: A leaf's value is its row of ``table``.
-    trees: Forest
-    table: NDArray[np.float32]
+    The trees split on cosines of the residuals' ranks, which respond to location, spread and skew,
+    and are bounded.
+    """
+    cells, count = coarsened(features), int(folds.max()) + 1
+    ranks = (rankdata(residuals) - 0.5) / len(residuals)
+    targets = np.cos(np.pi * np.outer(ranks, [1, 2, 3])) * [1, 1.5, 1]
+    # Many folds are merged into five, of which each tree sees three.
+    folds, count = folds * min(count, 5) // count, min(count, 5)
+    choices = list(combinations(range(count), (count + 1) // 2))
+    generators, order = rng.spawn(_TREES), np.argsort(residuals, kind="stable")
 
-    @classmethod
-    def cross_fit(
-        cls,
-        features: Floats,
-        residuals: Floats,
-        weights: Floats,
-        folds: Integers,
-        rng: np.random.Generator,
-        workers: Workers,
-    ) -> tuple[Self, Floats]:
-        """The forest, and each row's anchors from the trees that did not see its fold.
+    def grow(k: int) -> tuple[Forest, NDArray[np.bool_]]:
+        rows = order[(is_seen := np.isin(folds, choices[k % len(choices)]))[order]]
+        rows = rows[generators[k].random(len(rows)) * len(rows) < _ROWS_FOR_A_TREE]
+        tree = ExtraTreeRegressor(
+            max_features=0.5,
+            min_samples_leaf=max(10, int(len(rows) ** 0.5 / 3)),
+            random_state=int(generators[k].integers(2**31)),
+        )
+        own = cells[rows]
+        tree.fit(np.asfortranarray(own), targets[rows], weights[rows], check_input=False)
+        leaves = np.unique(tree.apply(own, check_input=False), return_inverse=True)[1]
+        by_leaf = np.argsort(leaves, kind="stable")
+        table = _quantiles(residuals[rows[by_leaf]], weights[rows[by_leaf]], leaves[by_leaf])
+        return Forest.of_tree(tree, table), ~is_seen
 
-        The trees split on cosines of the residuals' ranks, which respond to location, spread and
-        skew, and are bounded.
-        """
-        cells, count = np.asarray(features, np.float32), int(folds.max()) + 1
-        ranks = (rankdata(residuals) - 0.5) / len(residuals)
-        targets = np.cos(np.pi * np.outer(ranks, [1, 2, 3])) * [1, 1.5, 1]
-        # Many folds are merged into five, of which each tree sees three.
-        folds, count = folds * min(count, 5) // count, min(count, 5)
-        choices = list(combinations(range(count), (count + 1) // 2))
-        generators, order = rng.spawn(_TREES), np.argsort(residuals, kind="stable")
-
-        def grow(k: int) -> tuple[Forest, Floats, NDArray[np.bool_]]:
-            rows = order[(is_seen := np.isin(folds, choices[k % len(choices)]))[order]]
-            rows = rows[generators[k].random(len(rows)) * len(rows) < _ROWS_FOR_A_TREE]
-            tree = ExtraTreeRegressor(
-                max_features=0.5,
-                min_samples_leaf=max(10, int(len(rows) ** 0.5 / 3)),
-                random_state=int(generators[k].integers(2**31)),
-            )
-            tree.fit(
-                np.asfortranarray(own := cells[rows]),
-                targets[rows],
-                weights[rows],
-                check_input=False,
-            )
-            leaves = np.unique(tree.apply(own, check_input=False), return_inverse=True)[1]
-            by_leaf = np.argsort(leaves, kind="stable")
-            table = _quantiles(residuals[rows[by_leaf]], weights[rows[by_leaf]], leaves[by_leaf])
-            return Forest.of_tree(tree), table, ~is_seen
-
-        trees, tables, unseen = zip(*workers.map(grow, range(_TREES), "spread"), strict=True)
-        sums = np.zeros((len(cells), len(ANCHOR_LEVELS)))
-        for k in range(len(choices)):
-            part = cls._of(trees[k :: len(choices)], tables[k :: len(choices)], 1)
-            sums[unseen[k]] += part.predict(cells[unseen[k]])
-        return cls._of(trees, tables, 1 / _TREES), sums / np.sum(unseen, axis=0)[:, None]
-
-    @classmethod
-    def _of(cls, trees: Sequence[Forest], tables: Sequence[Floats], factor: float) -> Self:
-        forest = Forest.joined(trees)
-        numbers = np.where(forest.is_leaf, np.cumsum(forest.is_leaf) - 1, forest.values)
-        return cls(replace(forest, values=numbers), (factor * np.vstack(tables)).astype(np.float32))
-
-    def predict(self, features: Floats) -> Floats:
-        return self.trees.look_up(features, self.table)
+    trees, unseen = zip(*workers.map(grow, range(_TREES), "spread"), strict=True)
+    sums = np.zeros((len(cells), len(ANCHOR_LEVELS)))
+    for k in range(len(choices)):
+        sums[unseen[k]] += Forest.joined(trees[k :: len(choices)]).predict(cells[unseen[k]])
+    return Forest.joined(trees, 1 / _TREES), sums / np.sum(unseen, axis=0)[:, None]
 
 
 def _quantiles(values: Floats, weights: Floats, owners: Integers) -> Floats:

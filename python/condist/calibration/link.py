@@ -18,8 +18,8 @@ from condist._typing import Floats, Integers, Rows
 from condist._workers import Workers
 from condist.calibration.anchors import (
     ANCHOR_LEVELS,
-    AnchorForest,
     along_index,
+    anchor_forest,
     best_mixture,
     isotonic,
 )
@@ -33,6 +33,7 @@ from condist.distributions.curves import LEVELS, QuantileDistributions, Response
 from condist.distributions.interpolation import locate
 from condist.storage import Record
 from condist.trees.features import Features
+from condist.trees.forest import Forest
 
 #: A table of counts is spread over about this many rows, so that each atom's interval is filled.
 _ROWS_FOR_COUNTS = 4000
@@ -57,7 +58,7 @@ class CalibratedLink(Record, kind="calibrated_link"):
     least_gaps: Floats | None = None
     #: What the columns add to the anchors.
     features: Features | None = None
-    forest: AnchorForest | None = None
+    forest: Forest | None = None
 
     def forecast(
         self, z: Floats, matrix: Floats, rule: str, n_jobs: int | None
@@ -105,7 +106,7 @@ def calibrate(
         spreads = ndtri((rankdata(np.abs(residuals)) - 0.5) / len(z))
         features, columns = Features.cross_fit(data.schema, data.matrix, spreads, weights, folds)
         columns = _with_index(columns, np.interp(z, knots, np.arange(len(knots))))
-        forest, held_out = AnchorForest.cross_fit(columns, residuals, weights, folds, rng, workers)
+        forest, held_out = anchor_forest(columns, residuals, weights, folds, rng, workers)
         candidates.append(held_out)
     centres, inner = np.interp(knots, smooth_knots, centres)[:, None], knots.clip(z.min(), z.max())
     tables = [*(kernel.at(knots) for kernel in kernels), steps.at(knots) - curve(inner)[:, None]]
@@ -139,7 +140,7 @@ def calibrate(
     link = CalibratedLink(scale, to_index(knots), anchors, LEVELS, places, least_gaps)
     if forest is None or not shares[-1].any():
         return link
-    forest = replace(forest, table=(forest.table @ shares[-1]).astype(np.float32))
+    forest = replace(forest, leaves=forest.leaves @ shares[-1]).compact()
     return replace(link, features=features, forest=forest)
 
 

@@ -101,9 +101,9 @@ def _(old: State) -> State:
     return _state("step_forecast", **fields)
 
 
-@_format_1("Forest", "Features")
+@_format_1("Features")
 def _(old: State) -> State:
-    return old | {KIND: old[KIND].lower()}
+    return old | {KIND: "features"}
 
 
 @_format_1("KernelRegression")
@@ -111,7 +111,7 @@ def _(old: State) -> State:
     return old | {KIND: "kernel_regression"}
 
 
-@_format_1("KernelRegressions", "Trees", "GivenRegressors", "UncertainDirection")
+@_format_1("KernelRegressions", "Forest", "Trees", "GivenRegressors", "UncertainDirection")
 def _(old: State) -> State:
     return old
 
@@ -119,15 +119,15 @@ def _(old: State) -> State:
 @_format_1("Blend")
 def _(old: State) -> State:
     """Each ensemble had its own share, which now goes into the leaves of one forest."""
-    nodes = {name: np.empty(0, np.uint32) for name in ("roots", "children", "columns")}
-    values = np.empty(0)
+    columns, thresholds, leaves = np.empty(0, np.int32), np.empty(0), np.empty(0)
     for trees, share, _ in old["trees"]:
+        # The nodes were in preorder already, and a leaf was its own child.
         forest = trees["total"]
-        for name, start in [("roots", len(values)), ("children", len(values)), ("columns", 0)]:
-            nodes[name] = np.append(nodes[name], forest[name] + np.uint32(start))
-        is_leaf = forest["children"][::2] == np.arange(len(forest["values"]))
-        values = np.append(values, np.where(is_leaf, share / trees["count"], 1) * forest["values"])
-    trees = _state("forest", **nodes, values=values)
+        is_leaf = forest["children"][::2] == np.arange(len(values := forest["values"]))
+        columns = np.append(columns, np.where(is_leaf, -1, forest["columns"].astype(np.int32)))
+        thresholds = np.append(thresholds, values[~is_leaf])
+        leaves = np.append(leaves, share / trees["count"] * values[is_leaf])
+    trees = _state("forest", columns=columns, thresholds=thresholds, leaves=leaves[:, None])
     return old | {KIND: "blend", "kernels": old["kernels"]["models"], "trees": trees}
 
 

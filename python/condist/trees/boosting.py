@@ -5,7 +5,7 @@ import numpy as np
 from condist import _core
 from condist._typing import Floats, Integers
 from condist._workers import Workers
-from condist.trees.forest import Forest
+from condist.trees.forest import Forest, coarsened
 
 #: The most trees, and the most rows times trees. A large table takes fewer and longer steps.
 _MOST_TREES, _MOST_WORK = 600, 2e7
@@ -27,7 +27,7 @@ def cross_boost(
     workers: Workers,
 ) -> list[Forest]:
     """For each fold, the boosted trees of the other rows."""
-    cells = np.ascontiguousarray(features, np.float32).ravel()
+    cells = coarsened(features).ravel()
     most = np.clip(_MOST_WORK / len(target), 100, _MOST_TREES)
     boosters = [
         _core.Booster(cells, target, weights, folds == k, min(_PATH / most, 0.3), *_SETTINGS, seed)
@@ -39,4 +39,8 @@ def cross_boost(
         errors, before, least = np.append(errors, new), least, new.min()
         if least > (1 - _LEAST_GAIN) * before:
             break
-    return [Forest(*booster.trees()).first(int(errors.argmin()) + 1) for booster in boosters]
+    grown = (booster.trees() for booster in boosters)
+    return [
+        Forest(columns, cuts, v[:, None]).first(int(errors.argmin()) + 1)
+        for columns, cuts, v in grown
+    ]

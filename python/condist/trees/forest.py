@@ -9,66 +9,86 @@ import numpy as np
 from numpy.typing import NDArray
 
 from condist import _core
-from condist._typing import Floats, Rows
+from condist._typing import Floats
 from condist.storage import Record
+
+_LARGEST_HALF = float(np.finfo(np.float16).max)
+
+
+def coarsened(features: Floats) -> NDArray[np.float32]:
+    """Rounded up to half precision. A `compact` forest on these splits finer values alike."""
+    return -_rounded_down(-features).astype(np.float32)
+
+
+def _rounded_down(values: NDArray[Any]) -> NDArray[np.float16]:
+    near = (values := values.clip(-_LARGEST_HALF, _LARGEST_HALF)).astype(np.float16)
+    return np.nextafter(near, np.float16(-np.inf), out=near, where=near > values)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Forest(Record, kind="forest"):
-    """A sum of trees on features in single precision. A leaf is its own child."""
+    """A sum of trees on features in single precision, with their nodes in preorder."""
 
-    roots: Rows
-    #: Two for each node.
-    children: Rows
-    columns: Rows
-    #: A leaf's prediction, or the greatest value that a split sends to its first child.
-    values: Floats
+    #: The column of each split, and -1 for each leaf.
+    columns: NDArray[np.signedinteger]
+    #: For each split, the greatest value that goes to its first child.
+    thresholds: NDArray[np.floating]
+    #: A row for each leaf.
+    leaves: NDArray[np.floating]
+    factor: float = 1.0
 
     @classmethod
-    def of_tree(cls, model: Any) -> Self:
-        """A fitted decision tree of scikit-learn."""
+    def of_tree(cls, model: Any, leaves: Floats | None = None) -> Self:
+        """A tree that scikit-learn grew depth first, with its own ``leaves`` by default."""
         tree = model.tree_
-        is_leaf, children = tree.children_left < 0, [tree.children_left, tree.children_right]
-        return cls(
-            np.zeros(1, np.uint32),
-            np.where(is_leaf, np.arange(len(is_leaf)), children).T.ravel().astype(np.uint32),
-            np.where(is_leaf, 0, tree.feature).astype(np.uint32),
-            np.where(is_leaf, tree.value[:, 0, 0], tree.threshold),
-        )
+        is_leaf = tree.children_left < 0
+        leaves = tree.value[is_leaf, :, 0] if leaves is None else leaves
+        return cls(np.where(is_leaf, -1, tree.feature), tree.threshold[~is_leaf], leaves)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        """The sum of some forests."""
-        starts = np.cumsum([0, *(len(part.values) for part in parts[:-1])], dtype=np.uint32)
+    def joined(cls, parts: Sequence[Self], factor: float = 1.0) -> Self:
+        """The sum of some forests, times ``factor``."""
         return cls(
-            np.concatenate([part.roots + k for part, k in zip(parts, starts, strict=True)]),
-            np.concatenate([part.children + k for part, k in zip(parts, starts, strict=True)]),
             np.concatenate([part.columns for part in parts]),
+            np.concatenate([part.thresholds for part in parts]),
             np.concatenate([part.values for part in parts]),
+            factor,
         )
 
     @property
-    def is_leaf(self) -> NDArray[np.bool_]:
-        return self.children[::2] == np.arange(len(self.values))
+    def values(self) -> Floats:
+        """What each leaf adds."""
+        return self.factor * self.leaves.astype(np.float64)
 
     def scaled(self, factor: float) -> Self:
-        return replace(self, values=np.where(self.is_leaf, factor, 1) * self.values)
+        return replace(self, factor=self.factor * factor) if factor else self.first(0)
 
     def first(self, count: int) -> Self:
-        """The sum of only the first trees."""
-        end = int(self.roots[count]) if count < len(self.roots) else len(self.values)
-        nodes = self.children[: 2 * end], self.columns[:end], self.values[:end]
-        return type(self)(self.roots[:count], *nodes)
+        """The sum of only the first trees. A tree ends where its leaves outnumber its splits."""
+        surplus = np.maximum.accumulate(np.r_[0, np.cumsum(np.where(self.columns < 0, 1, -1))])
+        end = int(surplus.searchsorted(count))
+        splits = int(np.sum(self.columns[:end] >= 0))
+        parts = self.columns[:end], self.thresholds[:splits], self.leaves[: end - splits]
+        return type(self)(*parts, self.factor)
 
-    def predict(self, features: Floats) -> Floats:
-        return self.look_up(features, None)[:, 0]
+    def compact(self) -> Self:
+        """In about three bytes a node, for a forest that was grown on `coarsened` features.
 
-    def look_up(self, features: Floats, table: NDArray[np.float32] | None) -> Floats:
-        """The sum of the rows of ``table`` that the leaves number, or of the leaves themselves."""
-        sums = np.zeros((len(features), 1 if table is None else table.shape[1]))
-        self._nodes.add(np.ascontiguousarray(features, np.float32), table, sums)
+        A leaf keeps three digits, and the errors of many trees average out.
+        """
+        values = self.values
+        unit = float(np.ldexp(1.0, np.frexp(np.abs(values).max(initial=0))[1] - 15))
+        columns = self.columns.astype(np.min_scalar_type(-1 - self.columns.max(initial=0)))
+        leaves = (values / unit).astype(np.float16)
+        return type(self)(columns, _rounded_down(self.thresholds), leaves, unit)
+
+    def predict(self, features: NDArray[np.floating]) -> Floats:
+        """The sum of each row's leaves."""
+        sums = np.zeros((len(features), self.leaves.shape[1]))
+        self._nodes.add(np.ascontiguousarray(features, np.float32), sums)
         return sums
 
     @cached_property
     def _nodes(self) -> _core.Forest:
-        return _core.Forest(self.roots, self.children, self.columns, self.values)
+        thresholds = self.thresholds.astype(np.float64)
+        return _core.Forest(self.columns.astype(np.int32), thresholds, self.values)

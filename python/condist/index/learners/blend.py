@@ -18,7 +18,7 @@ from condist.index.learners.units import UnitCurves
 from condist.index.model import Index
 from condist.trees.boosting import cross_boost
 from condist.trees.features import MOST_INDICATORS, Features
-from condist.trees.forest import Forest
+from condist.trees.forest import Forest, coarsened
 
 #: A unit's own curves are kept if they leave at most this share of the held-out squared error.
 _WORTH_KEEPING = 0.99
@@ -76,7 +76,7 @@ class Blend(Index, kind="blend"):
         table = np.column_stack([linear, smooth, smooth + predictions[0], *predictions[1:]])
         shares = nnls(table * np.sqrt(weights)[:, None], target * np.sqrt(weights))[0].tolist()
         pairs = zip(forests, shares[2:], strict=True)
-        trees = Forest.joined([forest.scaled(s) if s else forest.first(0) for forest, s in pairs])
+        trees = Forest.joined([forest.scaled(share) for forest, share in pairs]).compact()
         blend = cls(features, kernels, shares[1] + shares[2], trees, line, shares[0], tuple(units))
         return blend, (table * shares).sum(axis=1)[members]
 
@@ -92,7 +92,7 @@ class Blend(Index, kind="blend"):
         smooth = sum(kernel.predict(plain) for kernel in self.kernels) / len(self.kernels)
         for curves in self.units:
             smooth += curves.predict(matrix, plain[:, self.features.numeric])
-        trees = self.trees.predict(np.column_stack([plain, smooth]))
+        trees = self.trees.predict(np.column_stack([plain, smooth]))[:, 0]
         return self.line_share * linear + self.kernel_share * smooth + trees
 
 
@@ -119,7 +119,7 @@ def _without_repeats(
 
 def _joined(parts: list[Forest], features: Floats, folds: Integers) -> tuple[Forest, Floats]:
     """The mean of the folds' forests, and each row's value in the one that did not see it."""
-    held_out = np.empty(len(folds))
+    held_out, coarse = np.empty(len(folds)), coarsened(features)
     for k, part in enumerate(parts):
-        held_out[folds == k] = part.predict(features[folds == k])
-    return Forest.joined(parts).scaled(1 / len(parts)), held_out
+        held_out[folds == k] = part.predict(coarse[folds == k])[:, 0]
+    return Forest.joined(parts, 1 / len(parts)), held_out

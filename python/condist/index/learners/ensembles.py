@@ -5,13 +5,14 @@ from sklearn.tree import ExtraTreeRegressor
 
 from condist._typing import Floats, Integers
 from condist._workers import Workers
-from condist.trees.forest import Forest
+from condist.trees.forest import Forest, coarsened
 
 #: The trees of a forest, over all folds.
 _TREES = 50
-#: A tree sees no more rows than this, and stops splitting at about this share of them.
+#: A tree sees no more rows than this.
 _ROWS_FOR_A_TREE = 20_000
-_LEAST_SPLIT = 1 / 2000
+#: It splits no node with under this share of them, which bounds it to about 2,000 leaves.
+_LEAST_SPLIT = 1 / 1000
 
 
 def extra_trees(
@@ -24,6 +25,7 @@ def extra_trees(
 ) -> list[Forest]:
     """For each fold, the mean of some trees on the other rows."""
     generators = rng.spawn(int(folds.max()) + 1)
+    coarse = coarsened(features)
     count = max(_TREES // len(generators), 5)
 
     def grow(k: int) -> Forest:
@@ -31,11 +33,12 @@ def extra_trees(
         size = min(len(train), _ROWS_FOR_A_TREE)
         for seed in own.integers(2**31, size=count).tolist():
             rows = train if size == len(train) else own.choice(train, size, False)
-            least = max(2, int(size * _LEAST_SPLIT))
-            tree = ExtraTreeRegressor(max_features=0.5, min_samples_split=least, random_state=seed)
-            cells = np.asfortranarray(features[rows], np.float32)
+            tree = ExtraTreeRegressor(
+                max_features=0.5, min_samples_split=_LEAST_SPLIT, random_state=seed
+            )
+            cells = np.asfortranarray(coarse[rows])
             tree.fit(cells, target[rows], weights[rows], check_input=False)
             trees.append(Forest.of_tree(tree))
-        return Forest.joined(trees).scaled(1 / count)
+        return Forest.joined(trees, 1 / count)
 
     return workers.map(grow, range(len(generators)), "trees")
