@@ -1,11 +1,16 @@
 //! Features cut into bins, so that a split is found from a histogram.
 
 /// The most bins in a column.
-pub(super) const BINS: usize = 128;
+const MOST_BINS: usize = 128;
+/// A small table gets fewer, since scanning them would cost more than counting its rows.
+const FEWEST_BINS: usize = 16;
+const ROWS_PER_BIN: usize = 8;
 /// The edges are quantiles of about this many rows.
 const PROBES: usize = 1 << 14;
 
 pub(super) struct Binned {
+    /// Where each column's bins start among those of all columns, and then their number.
+    pub starts: Vec<usize>,
     /// For each column, the greatest value of each bin but the last.
     pub edges: Vec<Vec<f32>>,
     /// Indexed by row and column.
@@ -21,7 +26,11 @@ impl Binned {
             .collect();
         let cells = features.iter().zip(edges.iter().cycle());
         let codes = cells.map(|(x, edges)| edges.partition_point(|edge| edge < x) as u8).collect();
-        Self { edges, codes }
+        let mut starts = vec![0];
+        edges
+            .iter()
+            .for_each(|edges: &Vec<f32>| starts.push(starts[starts.len() - 1] + edges.len() + 1));
+        Self { starts, edges, codes }
     }
 }
 
@@ -29,8 +38,9 @@ impl Binned {
 fn edges_of(mut values: Vec<f32>) -> Vec<f32> {
     values.sort_unstable_by(f32::total_cmp);
     let mut gaps: Vec<usize> = (1..values.len()).filter(|&k| values[k - 1] < values[k]).collect();
-    if gaps.len() >= BINS {
-        gaps.dedup_by_key(|rank| *rank * (BINS - 1) / values.len());
+    let bins = (values.len() / ROWS_PER_BIN).clamp(FEWEST_BINS, MOST_BINS);
+    if gaps.len() >= bins {
+        gaps.dedup_by_key(|rank| *rank * (bins - 1) / values.len());
     }
     gaps.into_iter().map(|k| values[k - 1].midpoint(values[k])).collect()
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Preorder;
-use super::bins::{BINS, Binned};
+use super::bins::Binned;
 use crate::error::{Result, ensure, ensure_memory};
 use crate::parallel::Workers;
 
@@ -23,7 +23,8 @@ pub struct Settings {
 
 /// The sums of the weighted residuals and of the weights.
 type Sums = [f64; 2];
-type Histogram = Vec<[Sums; BINS]>;
+/// Indexed by column and bin.
+type Histogram = Vec<Sums>;
 
 /// Grows trees on some rows, and follows their error on the others.
 pub struct Booster {
@@ -75,9 +76,10 @@ impl Booster {
         let fits = weights.len() == rows && is_held_out.len() == rows && rows > 0;
         ensure(fits && features.len() >= rows, "the data differ in length")?;
         let width = features.len() / rows;
-        ensure_memory(features.len() + 32 * rows + 16 * BINS * width * settings.leaves)?;
+        let binned = Binned::new(&features[..rows * width], width);
+        ensure_memory(32 * rows + 16 * binned.starts[width] * settings.leaves)?;
         Ok(Self {
-            binned: Binned::new(&features[..rows * width], width),
+            binned,
             weights: weights.to_vec(),
             is_held_out: is_held_out.to_vec(),
             settings,
@@ -108,7 +110,9 @@ impl Booster {
             rows[usize::from(is_idle)].push(row as u32);
         }
         let histogram = self.histogram(&rows[0]);
-        let sums = histogram[0].iter().fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
+        let sums = histogram[..self.binned.starts[1]]
+            .iter()
+            .fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
         let root = self.leaf([0..rows[0].len(), 0..rows[1].len()], sums, histogram);
 
         let (mut leaves, mut scratch) = (vec![root], vec![0; self.residuals.len()]);
@@ -162,11 +166,7 @@ impl Booster {
         let counted = if first_is_smaller { &first } else { &second };
         let mut histograms = [self.histogram(&rows[0][counted[0].clone()]), parent.histogram];
         let [part, whole] = &mut histograms;
-        for ((whole, part), edges) in whole.iter_mut().zip(part).zip(&self.binned.edges) {
-            for (whole, part) in whole[..=edges.len()].iter_mut().zip(part) {
-                *whole = minus(*whole, *part);
-            }
-        }
+        whole.iter_mut().zip(part).for_each(|(whole, part)| *whole = minus(*whole, *part));
         histograms.rotate_left(usize::from(!first_is_smaller));
         let [low, high] = histograms;
         let children =
@@ -179,20 +179,17 @@ impl Booster {
     }
 
     fn histogram(&mut self, rows: &[u32]) -> Histogram {
-        let width = self.binned.edges.len();
-        let mut histogram = self.spare.pop().unwrap_or_else(|| vec![[[0.0; 2]; BINS]; width]);
-        for (bins, edges) in histogram.iter_mut().zip(&self.binned.edges) {
-            bins[..=edges.len()].fill([0.0; 2]);
-        }
+        let (width, starts) = (self.binned.edges.len(), &self.binned.starts);
+        let mut histogram = self.spare.pop().unwrap_or_else(|| vec![[0.0; 2]; starts[width]]);
+        histogram.fill([0.0; 2]);
         for row in rows.iter().map(|&row| row as usize) {
             let (weight, codes) = (self.weights[row], &self.binned.codes[row * width..][..width]);
             let score = weight * self.residuals[row];
-            for (bins, &code) in histogram.iter_mut().zip(codes) {
-                let sums = &mut bins[usize::from(code) % BINS];
+            for (&start, &code) in starts.iter().zip(codes) {
+                let sums = &mut histogram[start + usize::from(code)];
                 *sums = [sums[0] + score, sums[1] + weight];
             }
         }
-        histogram[0][self.binned.edges[0].len() + 1..].fill([0.0; 2]);
         histogram
     }
 
@@ -201,12 +198,12 @@ impl Booster {
         let Settings { ridge, column_share, jitter, .. } = self.settings;
         let unsplit = sums[0] * sums[0] / (sums[1] + ridge);
         let mut split = Split::default();
-        for (column, (bins, edges)) in histogram.iter().zip(&self.binned.edges).enumerate() {
+        for (column, ends) in self.binned.starts.windows(2).enumerate() {
             if self.rng.f64() >= column_share {
                 continue;
             }
             let (mut below, mut best) = ([0.0; 2], Split { column, ..Split::default() });
-            for (bin, own) in bins[..edges.len()].iter().enumerate() {
+            for (bin, own) in histogram[ends[0]..ends[1] - 1].iter().enumerate() {
                 below = [below[0] + own[0], below[1] + own[1]];
                 let above = minus(sums, below);
                 let (low, high) = (below[1] + ridge, above[1] + ridge);

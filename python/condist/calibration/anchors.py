@@ -67,11 +67,15 @@ def along_index(z: Floats, residuals: Floats, weights: Floats, folds: Integers) 
     return found
 
 
-def isotonic(z: Floats, latent: Floats, weights: Floats, folds: Integers) -> AlongIndex:
+def isotonic(
+    z: Floats, latent: Floats, weights: Floats, folds: Integers, threads: int
+) -> AlongIndex:
     """The quantiles of the isotonic fit (4), which follows a link with steps."""
 
     def anchors(rows: NDArray[np.bool_] | slice, at: Floats) -> Floats:
-        fit = IsotonicFit.of(z[rows], latent[rows], weights[rows] if np.ptp(weights) else None, 1)
+        fit = IsotonicFit.of(
+            z[rows], latent[rows], weights[rows] if np.ptp(weights) else None, threads
+        )
         return interpolate(fit, at, "linear").quantiles(ANCHOR_LEVELS)
 
     knots = np.unique(z)
@@ -148,23 +152,25 @@ def best_mixture(
     the constant, so it may be taken further from that.
     """
     medians = np.zeros((len(ANCHOR_LEVELS),) * 2)
-    medians[len(ANCHOR_LEVELS) // 2] = 1
-    anchors, distances = np.array(candidates), np.eye(len(medians)) - medians
-    choices = np.eye(len(anchors))
-    choices = np.vstack([choices, *[1.5 * choices[-1] - 0.5 * choices[0]] * has_forest])
-    centres, spreads = (np.tensordot(choices, anchors @ part, 1) for part in (medians, distances))
-    errors = residuals[:, None] - centres
-    location = _greedy_shares(errors - spreads[0], weights)
-    spread = _greedy_shares(np.tensordot(location, errors, 1) - spreads, weights)
-    return np.multiply.outer(location @ choices, medians) + np.multiply.outer(
-        spread @ choices, distances
-    )
+    medians[middle := len(ANCHOR_LEVELS) // 2] = 1
+    choices = np.eye(len(candidates))
+    if has_forest:
+        choices = np.vstack([choices, 1.5 * choices[-1] - 0.5 * choices[0]])
+        candidates = [*candidates, 1.5 * candidates[-1] - 0.5 * candidates[0]]
+    # With the rows last, each level is one contiguous stretch.
+    spreads = np.array([anchors.T for anchors in candidates])
+    errors = residuals - (centres := spreads[:, middle].copy())
+    spreads -= centres[:, None]
+    location = _greedy_shares(errors[:, None] - spreads[0], weights)
+    spread = _greedy_shares(location @ errors - spreads, weights)
+    parts = (location, medians), (spread, np.eye(len(medians)) - medians)
+    return np.add(*(np.multiply.outer(shares @ choices, part) for shares, part in parts))
 
 
 def _greedy_shares(errors: Floats, weights: Floats) -> Floats:
     """The shares with the least pinball loss, in eighths, as in Caruana and others (2004)."""
-    slopes = errors @ (ANCHOR_LEVELS - 0.5) @ weights
-    errors = (errors * weights[:, None] / 2).reshape(len(errors), -1)
+    slopes = errors @ weights @ (ANCHOR_LEVELS - 0.5)
+    errors = (errors * (weights / 2)).reshape(len(errors), -1)
     total, shares = np.zeros(errors.shape[1]), np.zeros(len(errors))
     for _ in range(8):
         losses = slopes + [dasum(total + candidate) for candidate in errors]

@@ -82,13 +82,15 @@ def calibrate(
     data: Dataset,
     index: Floats,
     folds: Integers,
-    workers: Workers | None,
+    workers: Workers,
     rng: np.random.Generator,
     freedom: float,
+    *,
+    follows_columns: bool,
 ) -> CalibratedLink:
     """Fit the link to rows whose ``index`` has spent at most ``freedom`` degrees on them.
 
-    With ``workers``, the anchors may follow any column. Without, the forecasts rise with the index.
+    Unless the anchors may follow any column, the forecasts rise with the index.
     """
     if data.is_frequency:
         pieces = np.clip(data.row_weights, 1, 1 + _ROWS_FOR_COUNTS // len(data)).astype(np.intp)
@@ -99,10 +101,13 @@ def calibrate(
     curve, latent, residuals = fit_centre(z, latent_cells(scale, data.target), weights, folds)
     smooth_knots, centres = tabulated(curve, z)
 
-    kernels, steps = along_index(z, residuals, weights, folds), isotonic(z, latent, weights, folds)
+    kernels, steps = (
+        along_index(z, residuals, weights, folds),
+        isotonic(z, latent, weights, folds, workers.threads),
+    )
     candidates = [*(c.held_out for c in kernels), steps.held_out - (latent - residuals)[:, None]]
     knots, features, forest = np.union1d(smooth_knots, steps.knots), None, None
-    if workers is not None and folds.any():
+    if follows_columns and folds.any():
         spreads = ndtri((rankdata(np.abs(residuals)) - 0.5) / len(z))
         features, columns = Features.cross_fit(data.schema, data.matrix, spreads, weights, folds)
         columns = _with_index(columns, np.interp(z, knots, np.arange(len(knots))))
@@ -119,11 +124,15 @@ def calibrate(
         return table + change, held_out + _mixed(change, *among_knots)
 
     # A candidate is judged as it would be used.
-    judged = candidates if workers else [pair[1] for pair in map(made_rising, tables, candidates)]
+    judged = (
+        candidates
+        if follows_columns
+        else [pair[1] for pair in map(made_rising, tables, candidates)]
+    )
     shares = best_mixture(judged, residuals, weights, forest is not None)
     mixed = (np.array(tables) @ shares[: len(tables)]).sum(axis=0)
     held_out = (np.array(candidates) @ shares).sum(axis=0)
-    if workers is None:
+    if not follows_columns:
         mixed, held_out = made_rising(mixed, held_out)
     anchors = centres + mixed
     least_gaps = np.maximum(_LEAST_GAP * np.median(np.diff(held_out), axis=0), 1e-12)
@@ -131,7 +140,7 @@ def calibrate(
     places = _places(
         error_quantiles(errors, weights, size, freedom), _NORMAL.repeat(len(LEVELS), 0)
     )
-    if workers is None:
+    if not follows_columns:
         table = _rising(_at_places(_completed(anchors, least_gaps), places), masses)
         # The outermost steps set the exponential tails, which must not cross either.
         table[:, 0] = table[:, 1] - np.max(table[:, 1] - table[:, 0])

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from condist._blas import serial_blas
 from condist._threads import thread_count
-from condist._typing import Floats, Integers, Table
+from condist._typing import Floats, Table
 from condist._workers import Workers
 from condist.calibration.drift import Drift, sample_of
 from condist.calibration.link import CalibratedLink, calibrate
@@ -18,7 +18,7 @@ from condist.data.folds import FOLDS, make_folds, thinned
 from condist.distributions import Distributions
 from condist.distributions.interpolation import interpolate
 from condist.distributions.isotonic_fit import IsotonicFit
-from condist.index.model import IndexFit, IndexType
+from condist.index.model import ColumnIndex, IndexFit, IndexType
 from condist.storage import Record
 
 
@@ -48,22 +48,21 @@ class IsotonicLink(Record, kind="isotonic_link"):
         weights = None if fit.weights is None else fit.weights[fit.order]
         kind = "frequency" if self.is_frequency else "relative"
         data = Dataset.read(fit.index[:, None], fit.y[fit.order], weights, weight_type=kind)
-        return calibrated_link(data, fit.index, None, None)
+        return calibrated_link(IndexFit(ColumnIndex(1), data, fit.index), fit.n_jobs, False)
 
 
 def calibrated_link(
-    data: Dataset, z: Floats, folds: Integers | None, threads: int | None, freedom: float = 0.0
+    fit: IndexFit[Any], n_jobs: int | None, follows_columns: bool
 ) -> CalibratedLink:
-    """``threads`` is None for a link that may see only the index, and must rise with it."""
+    data, folds, workers = fit.data, fit.folds, Workers(thread_count(n_jobs))
     rng, data = np.random.default_rng(0), thinned(replace(data, rows=np.arange(len(data))))
     if folds is None:
         data, own = make_folds(data, FOLDS, rng)
     else:
         own = np.unique(folds[data.rows], return_inverse=True)[1]
     with serial_blas():
-        return calibrate(
-            data, z[data.rows], own, None if threads is None else Workers(threads), rng, freedom
-        )
+        z = fit.held_out[data.rows]
+        return calibrate(data, z, own, workers, rng, fit.freedom, follows_columns=follows_columns)
 
 
 def drift_of(

@@ -127,5 +127,4 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
             return SurvivalLink.of(data, z, self.n_jobs, is_smooth=self.calibrate)
         if not self.calibrate:
             return IsotonicLink.of(data, z, self.n_jobs)
-        threads = thread_count(self.n_jobs) if self._follows_columns else None
-        return calibrated_link(data, z, fit.folds, threads, fit.freedom)
+        return calibrated_link(fit, self.n_jobs, self._follows_columns)

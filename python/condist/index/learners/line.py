@@ -44,31 +44,38 @@ class Line(Record, kind="line"):
         scaled = _scaled(table, lows, highs)
         means = shares @ scaled
         scaled = (scaled - means) * np.sqrt(shares)[:, None]
-        own = np.array(
-            [(part := scaled[folds[some] == k]).T @ part for k in range(folds.max() + 1)]
-        )
-        whole = own.sum(axis=0)
-        ridge = np.diag(whole.diagonal()[:-1] + 1e-12)
-
-        def fits(penalty: float) -> Floats:
-            others = whole - own
-            return np.linalg.solve(others[:, :-1, :-1] + penalty * ridge, others[:, :-1, -1:])
-
-        best = min(
-            map(fits, _PENALTIES),
-            key=lambda b: np.sum(b * (own[:, :-1, :-1] @ b - 2 * own[:, :-1, -1:])),
-        )[..., 0]
+        slopes = _ridge_on_folds(scaled[:, :-1], scaled[:, -1], folds[some], folds.max() + 1)
         centred = _scaled(columns, lows[:-1], highs[:-1]) - means[:-1]
-        z = np.einsum("ij,ij->i", centred, best[folds])
+        z = np.einsum("ij,ij->i", centred, slopes[folds])
         curve = CentreSmoother(z[some], folds[some]).fit(target[some], weights[some]).curve
         knots, values = tabulated(curve, z[some])
-        slopes, values = best.mean(axis=0), isotonic_regression(values).x
+        slopes, values = slopes.mean(axis=0), isotonic_regression(values).x
         line = cls(lows[:-1], highs[:-1], slopes, knots + means[:-1] @ slopes, values)
         return line, np.interp(z, knots, values)
 
     def predict(self, columns: Floats) -> Floats:
         z = np.einsum("ij,j->i", _scaled(columns, self.lows, self.highs), self.coefficients)
         return np.interp(z, self.knots, self.values)
+
+
+def _ridge_on_folds(design: Floats, y: Floats, folds: Integers, count: int) -> Floats:
+    """For each fold, the slopes of the other folds under the penalty that predicts them best."""
+    lengths = np.sqrt(np.square(design).sum(axis=0) + 1e-12)
+    design, basis = design / lengths, None
+    if design.shape[1] > len(design):
+        # The slopes lie in the span of the rows.
+        basis, coordinates = np.linalg.qr(design.T)
+        design = coordinates.T
+    table = np.column_stack([design, y])
+    own = np.array([(part := table[folds == k]).T @ part for k in range(count)])
+    others, identity = own.sum(axis=0) - own, np.eye(design.shape[1])
+    fits = (
+        np.linalg.solve(others[:, :-1, :-1] + p * identity, others[:, :-1, -1:]) for p in _PENALTIES
+    )
+    best = min(fits, key=lambda b: np.sum(b * (own[:, :-1, :-1] @ b - 2 * own[:, :-1, -1:])))[
+        ..., 0
+    ]
+    return (best if basis is None else best @ basis.T) / lengths
 
 
 def _scaled(columns: Floats, lows: Floats, highs: Floats) -> Floats:
