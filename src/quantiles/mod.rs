@@ -12,10 +12,12 @@ pub use line::Line;
 use std::ops::Deref;
 use std::sync::LazyLock;
 
+use multiversion::multiversion;
+
 use crate::error::{Result, ensure};
 use crate::parallel::Workers;
 use measure::Measure;
-use pieces::Piece;
+use pieces::{Crps, Piece};
 
 const ROWS_PER_TASK: usize = 512;
 /// A level this near to the top of a jump still belongs to the atom.
@@ -72,13 +74,14 @@ impl Curves<'_> {
         let Some(count) = out.len().checked_div(rows).filter(|&k| k > 0) else { return Ok(()) };
         let tasks = out.chunks_mut(ROWS_PER_TASK * count).enumerate();
         let measure = LazyLock::new(|| Measure::new(self.map));
-        workers.map_with(tasks, Vec::new, |pieces, (task, out)| {
+        workers.map_with(tasks, Vec::new, |knots, (task, out)| {
             for (row, out) in (task * ROWS_PER_TASK..).zip(out.chunks_mut(count)) {
-                if matches!(query, Query::Crps | Query::Moment(_)) {
-                    self.cut(row, pieces);
+                if matches!(query, Query::Crps | Query::ChainedCrps | Query::Moment(_)) {
+                    knots.clear();
+                    knots.extend((0..self.levels.len()).map(|k| self.knot(row, k)));
                 }
                 for (k, out) in out.iter_mut().enumerate() {
-                    *out = self.one(query, row, point(row, k), pieces, &measure);
+                    *out = self.one(query, row, point(row, k), knots, &measure);
                 }
             }
         })?;
@@ -90,7 +93,7 @@ impl Curves<'_> {
         query: Query,
         row: usize,
         at: f64,
-        pieces: &[Piece],
+        knots: &[f64],
         measure: &impl Deref<Target = Measure<'m>>,
     ) -> f64 {
         match query {
@@ -101,16 +104,24 @@ impl Curves<'_> {
                 pieces::rounded(self.map.at(self.latent_quantile(row, at)), self.lattice)
             }
             Query::LogDensity => self.log_density(row, at),
-            Query::Crps => pieces::crps(pieces, at),
-            Query::ChainedCrps => measure.crps(
-                self.levels.iter().enumerate().map(|(k, &level)| (self.knot(row, k), level)),
-                at,
-            ),
-            Query::Moment(power) => pieces.iter().map(|piece| piece.moment(power, at)).sum(),
+            Query::Crps => fold(
+                self,
+                knots,
+                Crps::new(at),
+                #[inline(always)]
+                |sum, piece| sum.with(piece),
+            )
+            .score(),
+            Query::ChainedCrps => {
+                measure.crps(knots.iter().copied().zip(self.levels.iter().copied()), at)
+            }
+            Query::Moment(1) => fold(self, knots, 0.0, |sum, piece| sum + piece.offset(at)),
+            Query::Moment(_) => fold(self, knots, 0.0, |sum, piece| sum + piece.square(at)),
         }
     }
 
     /// The latent quantile at level number `k`.
+    #[inline(always)]
     fn knot(&self, row: usize, k: usize) -> f64 {
         let ((anchors, width), place) = (self.anchors, self.places[k]);
         let first = (place as usize).min(width - 2);
@@ -185,30 +196,44 @@ impl Curves<'_> {
         latent + stretch.ln()
     }
 
-    /// Cuts a row's distribution into uniform pieces, from left to right.
-    fn cut(&self, row: usize, pieces: &mut Vec<Piece>) {
-        pieces.clear();
-        let (last, mut low) = (self.levels.len() - 1, self.knot(row, 0));
-        let mut segment = self.map.segment(low);
-        for k in 1..=last {
-            let top = if k == last { 1.0 } else { self.levels[k] };
-            let mass = top - if k == 1 { 0.0 } else { self.levels[k - 1] };
-            let (high, mut start) = (self.knot(row, k).max(low), low);
-            let density = mass / (high - low);
-            loop {
-                let end = high.min(self.map.end_of(segment));
-                let mass = if high > low { density * (end - start) } else { mass };
-                if mass > 0.0 {
-                    let [from, to] = [start, end].map(|t| self.map.along(segment, t));
-                    pieces::push(pieces, mass, from, to, self.lattice);
+    /// The pieces before any rounding.
+    #[inline(always)]
+    fn fold_unrounded<T>(&self, knots: &[f64], mut sum: T, add: impl Fn(T, Piece) -> T) -> T {
+        let (map, last, mut low) = (self.map, knots.len() - 1, knots[0]);
+        let (mut segment, mut below) = (map.segment(low), 0.0);
+        let mut from = map.along(segment, low);
+        for (k, (&knot, &level)) in knots.iter().zip(self.levels).enumerate().skip(1) {
+            let (high, level) = (knot.max(low), if k == last { 1.0 } else { level });
+            let mut mass = level - below;
+            if map.end_of(segment) < high {
+                let density = mass / (high - low);
+                while map.end_of(segment) < high {
+                    segment += 1;
+                    let (end, to) = (map.x[segment], map.y[segment]);
+                    sum = add(sum, Piece::uniform(density * (end - low), from, to));
+                    (low, from) = (end, to);
                 }
-                if end >= high {
-                    break;
-                }
-                (start, segment) = (end, segment + 1);
+                mass = density * (high - low);
             }
-            low = high;
+            let to = map.along(segment, high);
+            sum = add(sum, Piece::uniform(mass, from, to));
+            (low, from, below) = (high, to, level);
         }
+        sum
+    }
+}
+
+/// Folds over the uniform pieces of the distribution with these latent knots, from the left.
+#[multiversion(targets("x86_64+avx2"))]
+fn fold<T>(curves: &Curves, knots: &[f64], start: T, add: impl Fn(T, Piece) -> T) -> T {
+    match curves.lattice {
+        0.0 => curves.fold_unrounded(knots, start, add),
+        lattice => curves.fold_unrounded(
+            knots,
+            start,
+            #[inline(always)]
+            |sum, piece| piece.fold_rounded(lattice, sum, &add),
+        ),
     }
 }
 

@@ -24,31 +24,43 @@ pub(super) fn edge_above(y: f64, lattice: f64, is_strict: bool) -> f64 {
     (point + 0.5) / lattice
 }
 
-/// Appends a uniform distribution, after rounding it to the `lattice`.
-pub(super) fn push(pieces: &mut Vec<Piece>, mass: f64, low: f64, high: f64, lattice: f64) {
-    let (first, last) = (rounded(low, lattice), rounded(high, lattice));
-    if lattice == 0.0 || first >= last {
-        return pieces.push(Piece { mass, low: first, high: last, step: 0.0 });
-    }
-    let (step, density) = (1.0 / lattice, mass / (high - low));
-    let (head, tail) = (first + step / 2.0 - low, high - last + step / 2.0);
-    pieces.push(Piece { mass: density * head, low: first, high: first, step: 0.0 });
-    if last - first > 1.5 * step {
-        let mass = density * (last - first - step);
-        pieces.push(Piece { mass, low: first + step, high: last - step, step });
-    }
-    pieces.push(Piece { mass: density * tail, low: last, high: last, step: 0.0 });
-}
-
 impl Piece {
-    pub fn moment(&self, power: u8, centre: f64) -> f64 {
+    pub fn uniform(mass: f64, low: f64, high: f64) -> Self {
+        Self { mass, low, high, step: 0.0 }
+    }
+
+    /// Folds over the pieces that rounding to the `lattice` makes of this one.
+    #[inline(always)]
+    pub fn fold_rounded<T>(self, lattice: f64, mut sum: T, add: &impl Fn(T, Self) -> T) -> T {
+        let Self { mass, low, high, .. } = self;
+        let (first, last) = (rounded(low, lattice), rounded(high, lattice));
+        if first >= last {
+            return add(sum, Self::uniform(mass, first, last));
+        }
+        let (step, density) = (1.0 / lattice, mass / (high - low));
+        let (head, tail) = (first + step / 2.0 - low, high - last + step / 2.0);
+        sum = add(sum, Self::uniform(density * head, first, first));
+        if last - first > 1.5 * step {
+            let mass = density * (last - first - step);
+            sum = add(sum, Self { mass, low: first + step, high: last - step, step });
+        }
+        add(sum, Self::uniform(density * tail, last, last))
+    }
+
+    /// Its part of the mean of Y - `centre`.
+    pub fn offset(&self, centre: f64) -> f64 {
+        self.mass * (self.low - centre + (self.high - self.low) / 2.0)
+    }
+
+    /// Its part of the mean square of Y - `centre`.
+    pub fn square(&self, centre: f64) -> f64 {
         let width = self.high - self.low;
         let offset = self.low - centre + width / 2.0;
-        let square = offset * offset + width * (width + 2.0 * self.step) / 12.0;
-        self.mass * if power == 1 { offset } else { square }
+        self.mass * (offset * offset + width * (width + 2.0 * self.step) * (1.0 / 12.0))
     }
 
     /// The mean distance from `y`.
+    #[inline(always)]
     fn distance(&self, y: f64) -> f64 {
         let (below, above, step) = (y - self.low, self.high - y, self.step);
         if below <= 0.0 || above <= 0.0 {
@@ -66,22 +78,34 @@ impl Piece {
     /// The mean distance between two independent draws.
     fn mean_difference(&self) -> f64 {
         let width = self.high - self.low;
-        if width > 0.0 {
-            width * ((width + 2.0 * self.step) / (width + self.step)) / 3.0
-        } else {
-            0.0
-        }
+        let ratio =
+            if self.step > 0.0 { (width + 2.0 * self.step) / (width + self.step) } else { 1.0 };
+        width * ratio * (1.0 / 3.0)
     }
 }
 
-/// E|Y - y| - E|Y - Y'| / 2, for pieces in rising order.
-pub(super) fn crps(pieces: &[Piece], y: f64) -> f64 {
-    let (mut below, mut score) = (0.0, 0.0);
-    for piece in pieces {
-        let between = piece.moment(1, y) * (2.0 * below + piece.mass - 1.0);
-        let within = piece.mass * piece.mean_difference() / 2.0;
-        score += piece.mass * (piece.distance(y) - within) - between;
-        below += piece.mass;
+/// E|Y - y| - E|Y - Y'| / 2, summed over pieces in rising order.
+pub(super) struct Crps {
+    y: f64,
+    below: f64,
+    sum: f64,
+}
+
+impl Crps {
+    pub fn new(y: f64) -> Self {
+        Self { y, below: 0.0, sum: 0.0 }
     }
-    score.max(0.0)
+
+    #[inline(always)]
+    pub fn with(self, piece: Piece) -> Self {
+        let Self { y, below, sum } = self;
+        let between = piece.offset(y) * (2.0 * below + piece.mass - 1.0);
+        let within = piece.mass * piece.mean_difference() / 2.0;
+        let own = piece.mass * (piece.distance(y) - within) - between;
+        Self { y, below: below + piece.mass, sum: sum + own }
+    }
+
+    pub fn score(&self) -> f64 {
+        self.sum.max(0.0)
+    }
 }
