@@ -29,16 +29,12 @@ _MOST_CORRECTION = 2.0
 _FLATTEST = 0.1
 
 
-class SmoothLoss:
-    """The linearisation of a loss at the whitened direction u, in the plane tangent to u."""
+class Linearisation:
+    """The smooth loss near the direction alpha, in the units of the design."""
 
-    def __init__(
-        self, loss: Loss, basis: Floats, u: Floats, bandwidth: float | None = None
-    ) -> None:
+    def __init__(self, loss: Loss, alpha: Floats, bandwidth: float | None = None) -> None:
         self._rows = rows = loss.rows
-        self.plane = tangent_plane(u)
-        self._basis = basis @ self.plane
-        index = rows.project(basis @ u)
+        index = rows.project(alpha)
         bins, count = _bin(index, rows.threads)
         weights = np.asarray(np.bincount(bins, rows.damped_weights, count), np.float64)
         centres = np.bincount(bins, rows.damped_weights * index, count) / weights
@@ -67,6 +63,52 @@ class SmoothLoss:
         self.explained = max(
             weights @ np.square(fitted - weights @ fitted / weights.sum()).sum(axis=1), 1e-300
         )
+
+    def _fit_lines(self, index: Floats, weights: Floats) -> None:
+        """Fit E[x | z], on two regressors that are orthogonal within each stratum."""
+        totals = np.maximum(self._by_stratum(weights), 1e-300)
+        offsets = index - (self._by_stratum(weights * index) / totals).take(self.strata)
+        spreads = self._by_stratum(weights * offsets**2)
+        spreads[spreads <= 1e-20 * totals] = np.inf
+        self._offsets = offsets
+        self._levels = self._x_by_stratum(weights) / totals[:, None]
+        self._trends = self._x_by_stratum(weights * offsets) / spreads[:, None]
+
+    def _centred_sum(self, weights: Floats) -> Floats:
+        fitted = self._by_stratum(weights) @ self._levels
+        fitted += self._by_stratum(weights * self._offsets) @ self._trends
+        return self._in_coordinates(self._rows.sums(weights)[0]) - fitted
+
+    def centred_gram(self, weights: Floats) -> Floats:
+        """The weighted sum of the outer products of x - E[x | z]."""
+        levels, trends, tilted = self._levels, self._trends, weights * self._offsets
+        m0, m1, m2 = (
+            self._by_stratum(w)[:, None] for w in (weights, tilted, tilted * self._offsets)
+        )
+        cross = levels.T @ (self._x_by_stratum(weights) - (m0 * levels + m1 * trends) / 2)
+        cross += trends.T @ (self._x_by_stratum(tilted) - (m1 * levels + m2 * trends) / 2)
+        gram = self._in_coordinates(self._in_coordinates(self._rows.gram(weights)).T)
+        return gram - cross - cross.T
+
+    def _by_stratum(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self.strata, values, self._count), np.float64)
+
+    def _x_by_stratum(self, weights: Floats) -> Floats:
+        return self._in_coordinates(self._rows.sums(weights, self.strata, self._count))
+
+    def _in_coordinates(self, vectors: Floats) -> Floats:
+        return vectors
+
+
+class SmoothLoss(Linearisation):
+    """That at the whitened direction u, in coordinates of the plane tangent to u."""
+
+    def __init__(
+        self, loss: Loss, basis: Floats, u: Floats, bandwidth: float | None = None
+    ) -> None:
+        self.plane = tangent_plane(u)
+        self._basis = basis @ self.plane
+        super().__init__(loss, basis @ u, bandwidth)
 
     @cached_property
     def inverse_root(self) -> Floats:
@@ -121,36 +163,8 @@ class SmoothLoss:
             variance * self._rows.damped_weights.mean() * np.square(self.inverse_root).sum()
         )
 
-    def _fit_lines(self, index: Floats, weights: Floats) -> None:
-        """Fit E[x | z], on two regressors that are orthogonal within each stratum."""
-        totals = np.maximum(self._by_stratum(weights), 1e-300)
-        offsets = index - (self._by_stratum(weights * index) / totals).take(self.strata)
-        spreads = self._by_stratum(weights * offsets**2)
-        spreads[spreads <= 1e-20 * totals] = np.inf
-        self._offsets = offsets
-        self._levels = self._x_by_stratum(weights) / totals[:, None]
-        self._trends = self._x_by_stratum(weights * offsets) / spreads[:, None]
-
-    def _centred_sum(self, weights: Floats) -> Floats:
-        fitted = self._by_stratum(weights) @ self._levels
-        fitted += self._by_stratum(weights * self._offsets) @ self._trends
-        return self._rows.sums(weights)[0] @ self._basis - fitted
-
-    def centred_gram(self, weights: Floats) -> Floats:
-        """The weighted sum of the outer products of x - E[x | z]."""
-        levels, trends, tilted = self._levels, self._trends, weights * self._offsets
-        m0, m1, m2 = (
-            self._by_stratum(w)[:, None] for w in (weights, tilted, tilted * self._offsets)
-        )
-        cross = levels.T @ (self._x_by_stratum(weights) - (m0 * levels + m1 * trends) / 2)
-        cross += trends.T @ (self._x_by_stratum(tilted) - (m1 * levels + m2 * trends) / 2)
-        return self._basis.T @ self._rows.gram(weights) @ self._basis - cross - cross.T
-
-    def _by_stratum(self, values: Floats) -> Floats:
-        return np.asarray(np.bincount(self.strata, values, self._count), np.float64)
-
-    def _x_by_stratum(self, weights: Floats) -> Floats:
-        return self._rows.sums(weights, self.strata, self._count) @ self._basis
+    def _in_coordinates(self, vectors: Floats) -> Floats:
+        return vectors @ self._basis
 
 
 def _bin(index: Floats, threads: int) -> tuple[Rows, int]:

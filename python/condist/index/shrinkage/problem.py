@@ -16,7 +16,7 @@ from condist import _core
 from condist._typing import Floats
 from condist.index.search.losses import Criterion
 from condist.index.search.rows import TrainingRows
-from condist.index.search.smooth import SmoothLoss
+from condist.index.search.smooth import Linearisation
 from condist.weighting import Weighting
 
 #: Steps end at this relative gain, far below the noise of a held-out score.
@@ -126,12 +126,11 @@ def _descend(
 
     merit, r, a = judged(a)
     for _ in range(_MAX_STEPS):
-        length = np.linalg.norm(a)
-        smooth = SmoothLoss(loss, np.diag(length / factor), a / length)
-        plane, along = smooth.plane / (length * np.sqrt(smooth.explained)), gram @ a
+        smooth = Linearisation(loss, a / factor)
+        units, along = 1 / (factor * np.sqrt(smooth.explained)), gram @ a
         # With a linear link, these are the normal equations of the start.
-        curvature = plane @ smooth.hessian @ plane.T + np.outer(along, along)
-        slope = r * (along + plane @ smooth.score / np.sqrt(smooth.explained))
+        curvature = np.outer(units, units) * smooth.hessian + np.outer(along, along)
+        slope = r * (along + units * smooth.score / np.sqrt(smooth.explained))
         target = penalty.solve(curvature, slope, r * a)
         trials = (judged(way * target + (1 - way) * r * a) for way in (1, 0.3))
         if (better := next((trial for trial in trials if trial[0] > merit), None)) is None:
