@@ -4,12 +4,11 @@ use super::design::Design;
 use super::order::argsort;
 use super::sample::Sample;
 use super::slab::divide;
-use super::sweep::sweep;
 use crate::error::{Result, ensure, ensure_memory};
 use crate::parallel::Workers;
 
-/// Cells for each block at which sweeping becomes cheaper than dividing.
-const GRAIN: usize = 8;
+/// Cells in a block at which sweeping becomes cheaper than dividing.
+const GRAIN: usize = 40;
 /// Below this many rows, one evaluation is too short to share among threads.
 pub const SHARED_ROWS: usize = 4096;
 /// A bound on the working memory of one evaluation or fit.
@@ -19,9 +18,9 @@ pub const BYTES_PER_ROW: usize = 100;
 pub fn criterion(sample: &Sample, scale: &[f64], order: &[u32], workers: Workers) -> Result<f64> {
     ensure(scale.len() == sample.cuts().len() + 1, "the scale does not match the thresholds")?;
     ensure(order.len() == sample.rows(), "the order does not match the rows")?;
-    let parts = divide(sample, order, GRAIN, workers, |total: &mut f64, slab, fit| {
+    let parts = divide(sample, order, GRAIN, workers, |total: &mut f64, slab, sweeper| {
         let mut sum = 0.0;
-        sweep(sample, slab, fit, |block| {
+        sweeper.sweep(sample, slab, |block| {
             let mass =
                 scale[block.thresholds.end as usize] - scale[block.thresholds.start as usize];
             sum += block.ones * (block.weight - block.ones) / block.weight * mass;

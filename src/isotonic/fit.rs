@@ -6,15 +6,15 @@
 use std::ops::Range;
 
 use super::criterion::{BYTES_PER_ROW, SHARED_ROWS};
-use super::pava::Block;
+use super::lanes::whole;
 use super::sample::Sample;
 use super::slab::{Slab, divide};
-use super::sweep::sweep;
+use super::sweep::Sweeper;
 use crate::error::{Result, ensure, ensure_memory};
 use crate::parallel::Workers;
 
-/// Cells for each block. A value is stored once for each piece of its block, so few are best.
-const GRAIN: usize = 3;
+/// Cells in a block. A value is stored once for each piece of its block, so few are best.
+const GRAIN: usize = 8;
 /// Rounding that sums of weights may carry.
 pub(super) const ROUNDING: f64 = 1e-12;
 
@@ -56,8 +56,9 @@ impl Fit {
         ensure(order.len() == rows && order.iter().all(|&row| (row as usize) < rows), "bad order")?;
         let sample = Sample::of_responses(y, weights)?;
         let workers = if rows < SHARED_ROWS { workers.serial() } else { workers };
-        let tabulate =
-            |tables: &mut Vec<Table>, slab: &Slab, fit| tables.push(Table::new(&sample, slab, fit));
+        let tabulate = |tables: &mut Vec<Table>, slab: &Slab, sweeper: &mut Sweeper| {
+            tables.push(Table::new(&sample, slab, sweeper))
+        };
         let parts = divide(&sample, order, GRAIN, workers, tabulate)?;
         let mut tables: Vec<Table> = parts.into_iter().flatten().collect();
         if weights.is_some() {
@@ -82,11 +83,11 @@ impl Fit {
 }
 
 impl Table {
-    fn new(sample: &Sample, slab: &Slab, fit: Vec<Block>) -> Self {
+    fn new(sample: &Sample, slab: &Slab, sweeper: &mut Sweeper) -> Self {
         let mut rectangles = Vec::with_capacity(slab.thresholds.len() * 3 / 2 + slab.cells.len());
         // First marks the cells that start a piece; then counts the pieces before each cell.
         let mut piece_at = vec![0u32; slab.cells.len() + 1];
-        sweep(sample, slab, fit, |block| {
+        sweeper.sweep(sample, slab, |block| {
             if !block.thresholds.is_empty() {
                 piece_at[block.cells.end as usize] = 1;
                 rectangles.push((block.cells, block.thresholds.start, block.ones / block.weight));
@@ -95,7 +96,7 @@ impl Table {
         let mut ends = Vec::new();
         for (&end, piece) in slab.cells.end.iter().zip(&mut piece_at[1..]) {
             if *piece == 1 {
-                ends.push(end);
+                ends.push(whole(end));
             }
             *piece = ends.len() as u32;
         }

@@ -9,6 +9,7 @@ pub mod criterion;
 pub mod design;
 pub mod fit;
 pub mod integrals;
+mod lanes;
 pub mod lookup;
 pub mod monotone;
 pub mod order;
@@ -16,5 +17,7 @@ pub mod pava;
 pub mod sample;
 mod slab;
 mod sweep;
+mod tails;
 #[cfg(test)]
 mod tests;
+mod thinning;

@@ -1,9 +1,10 @@
 //! The non-decreasing least squares fit to the responses themselves.
 
-use super::cells::{Cell, Cells};
+use super::lanes::LANES;
 use super::order::gather;
-use super::pava::pava;
+use super::pava::{Block, pava};
 use super::sample::Sample;
+use super::thinning::Thinner;
 use crate::error::{Result, ensure};
 use crate::parallel::{Workers, chunks};
 
@@ -25,20 +26,21 @@ impl MonotoneFit {
         let weights = sample.weights().map(|w| gather(w, order, workers)).transpose()?;
         let weight = |position: usize| weights.as_ref().map_or(1.0, |weights| weights[position]);
 
-        // The order of pooling does not matter, so each stretch is thinned on its own first.
-        let stretches = workers.map(chunks(y.len(), TASK), |span| {
-            // Equal indexes are in order of falling response, so they pool.
-            let rises = y[span.clone()].windows(2).map(|pair| u32::from(pair[0] < pair[1]));
-            let mut starts: Vec<u32> = std::iter::once(1).chain(rises).collect();
-            let cells = span.map(|position| {
-                let (weight, sum) = (weight(position), -weight(position) * y[position]);
-                Cell { weight, low: sum, high: sum, end: position as u32 + 1 }
-            });
-            Cells::of_runs(starts.iter().sum::<u32>() as usize, cells, &mut starts).thinned(&mut [])
-        })?;
-        let blocks = pava(stretches.iter().flat_map(Cells::iter));
+        // The order of pooling does not matter, so each stretch is fitted on its own first. Equal
+        // indexes are in order of falling response, so they pool.
+        let stretches =
+            workers.map_with(chunks(y.len(), TASK), Thinner::default, |thinner, span| {
+                let zeros = [0.0; LANES];
+                let weights = Vec::from_iter(span.clone().map(weight).chain(zeros));
+                let sums = Vec::from_iter(
+                    weights.iter().zip(&y[span.clone()]).map(|(w, y)| -w * y).chain(zeros),
+                );
+                let blocks = thinner.fit(&weights, &sums, span.len()).into_iter();
+                blocks.map(move |block| Block { end: span.start as u32 + block.end, ..block })
+            })?;
+        let blocks = pava(stretches.into_iter().flatten());
         let (ends, means): (Vec<_>, Vec<_>) =
-            blocks.iter().map(|block| (block.end, -block.low / block.weight)).unzip();
+            blocks.iter().map(|block| (block.end, -block.mean())).unzip();
 
         let errors = workers.map(chunks(y.len(), TASK), |span| {
             let mut block = ends.partition_point(|&end| end as usize <= span.start);

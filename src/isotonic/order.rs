@@ -5,6 +5,7 @@
 use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use super::lanes::whole;
 use crate::error::Result;
 use crate::parallel::{Workers, chunks};
 
@@ -62,8 +63,7 @@ fn quantiser(values: &[f64]) -> impl Fn(f64) -> u64 {
         let key = (value - origin) * scale;
         let key = if key > 0.0 { key } else { 0.0 };
         let key = if key < top { key } else { top };
-        // Adding 2^52 leaves the rounded key in the low bits, and vectorises where a cast does not.
-        (key + (1u64 << 52) as f64).to_bits() & u64::from(u32::MAX)
+        whole(key).into()
     }
 }
 

@@ -1,9 +1,13 @@
 //! The kernels against equations (3) and (4), written out literally.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x8};
 use proptest::prelude::*;
 
+use super::cells::{Cell, Cells};
 use super::criterion::criterion;
 use super::fit::Fit;
+use super::lanes::{LANES, counting, padded};
 use super::lookup::{Mixtures, Probability};
 use super::order::{argsort, count_up_to};
 use super::pava::{Block, pava};
@@ -21,7 +25,7 @@ fn min_max(groups: &[(f64, f64)], i: usize) -> f64 {
 
 /// Rows as (response, index, weight), by rising response, with ties in both.
 fn rows() -> impl Strategy<Value = Vec<(f64, f64, f64)>> {
-    let weight = prop::sample::select(vec![1e-6, 0.3, 1.0, 2.0, 1e6]);
+    let weight = prop::sample::select(vec![1e-40, 1e-20, 1e-6, 0.3, 1.0, 2.0, 1e6]);
     (prop::collection::vec((0..60, 0..16, weight), 1..200), 0..6).prop_map(|(rows, slope)| {
         let row = |(noise, z, w): (i32, i32, f64)| (f64::from(slope * z + noise), f64::from(z), w);
         let mut rows: Vec<_> = rows.into_iter().map(row).collect();
@@ -75,6 +79,28 @@ proptest! {
         expected /= (0..n).map(weight).sum::<f64>();
         let value = criterion(&Sample::of_responses(&y, weights)?, thresholds, &order, workers)?;
         prop_assert!((value - expected).abs() < 1e-10);
+    }
+
+    #[test]
+    fn runs_are_summed_with_registers_of_any_width(mut items in prop::collection::vec((0..99u8, any::<bool>()), 1..70)) {
+        items.last_mut().unwrap().1 = true;
+        let values = Vec::from_iter(items.iter().map(|item| f64::from(item.0)));
+        let bits = |eight: &[(u8, bool)]| eight.iter().rfold(0, |bits, item| bits << 1 | u8::from(item.1));
+        let mut expected = Vec::new();
+        for run in items.split_inclusive(|item| item.1) {
+            let sum: f64 = run.iter().map(|item| f64::from(item.0)).sum();
+            let start = expected.last().map_or(0.0, |before: &[f64; 4]| before[3]);
+            expected.push([sum, 2.0 * sum, 3.0 * sum, start + run.len() as f64]);
+        }
+        for level in [Level::baseline(), Level::new()] {
+            let (mut cells, mut steps) = (Cells::default(), Vec::from_iter(items.chunks(LANES).map(bits)));
+            dispatch!(level, simd => cells.join(simd, items.len(), &mut steps, |k| {
+                let x = f64x8::load_array(simd, padded(&values[k * LANES..]));
+                Cell { weight: x, low: x * 2.0, high: x * 3.0, end: counting(simd, k * LANES) }
+            }));
+            let joined = Vec::from_iter(cells.iter().map(|c| [c.weight, c.low, c.high, c.end]));
+            prop_assert_eq!(&joined, &expected);
+        }
     }
 
     #[test]
