@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from condist import DistributionalIndexRegressor, MonotoneIndexRegressor, criterion
+from condist.index.search.evolution import Evolution
 from index.samples import single_index
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -86,3 +87,14 @@ def test_wild_cells_do_not_hide_their_column(count, wild):
     assert DistributionalIndexRegressor().fit(X, y).criterion_ <= criterion(X, y, alpha)
     for model in DistributionalIndexRegressor(method="score"), MonotoneIndexRegressor():
         np.testing.assert_allclose(model.fit(X, y).coef_, alpha, atol=0.06)
+
+
+@pytest.mark.parametrize(("d", "is_rotated"), [(1, False), (10, True), (70, False)])
+def test_the_evolution_learns_the_shape_of_a_narrow_valley(d, is_rotated):
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(d, d)))[0] if is_rotated else np.eye(d)
+    strategy = Evolution(d, 30, rng)
+    for _ in range(120 + 12 * d):
+        points = strategy.ask()
+        strategy.tell(np.square((points - 3) @ axes * np.logspace(0, 3, d)).sum(axis=1))
+    assert np.abs(points - 3).max() < 1e-4

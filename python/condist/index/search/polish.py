@@ -1,9 +1,9 @@
 """The last stage of the search: CMA-ES (Hansen and Ostermeier, 2001) on the exact loss."""
 
 import numpy as np
-from cmaes import CMA, SepCMA
 
 from condist._typing import Floats
+from condist.index.search.evolution import Evolution
 from condist.index.search.smooth import SmoothLoss
 from condist.index.search.tracker import Tracker
 
@@ -15,9 +15,6 @@ _FEWEST_ROWS, _MOST_DIMENSIONS = 600, 20
 #: The angle in radians over which a wide search starts, and the evaluations for each dimension
 #: that it takes to contract from there.
 _WIDE, _WIDE_BUDGET = 0.3, 150
-#: In more dimensions the budget cannot learn a full covariance, whose cost is cubic, so it is
-#: diagonal (Ros and Hansen, 2008).
-_MOST_CORRELATED = 64
 
 
 def budget(n_rows: int, rank: int, effort: float) -> int:
@@ -55,17 +52,14 @@ class _Run:
         """Go on until this share of the budget is spent."""
         tracker = self._tracker
         while tracker.spent < share * tracker.budget and tracker.best_value > 0:
-            points = [self._strategy.ask() for _ in range(self._strategy.population_size)]
-            values = tracker(self._origin + np.array(points) @ self._axes)
+            values = tracker(self._origin + self._strategy.ask() @ self._axes)
             self.best_value = min(self.best_value, values.min())
-            self._strategy.tell(list(zip(points, values, strict=True)))
+            self._strategy.tell(values)
             # The loss is constant in pieces, and this generation has settled on one.
             if 2 * np.count_nonzero(values == values.min()) > len(values):
                 self._strategy = self._start()
 
-    def _start(self) -> CMA | SepCMA:
+    def _start(self) -> Evolution:
         # The budget is split about evenly between the size and the number of the generations.
         population = 2 * int(2 + np.sqrt(self._tracker.budget) / 4)
-        seed = int(self._rng.integers(2**31))
-        strategy = CMA if len(self._axes) <= _MOST_CORRELATED else SepCMA
-        return strategy(np.zeros(len(self._axes)), 1.0, seed=seed, population_size=population)
+        return Evolution(len(self._axes), population, self._rng)

@@ -8,6 +8,7 @@ so each step is a few passes over them and needs no sort.
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from condist import _core
 from condist._typing import Floats, Rows
@@ -185,8 +186,7 @@ class _Smoother:
 
     def __init__(self, centres: Floats, weights: Floats, means: Floats) -> None:
         self._shares, self._means = weights / weights.sum(), means
-        ranks = (np.arange(len(centres)) + 0.5) / len(centres)
-        self._rank_distances = np.square(ranks - ranks[:, None])
+        self._lags = np.arange(1 - len(centres), len(centres)) / len(centres)
         self._distances = centres - centres[:, None]
 
     def fit(self, bandwidth: float) -> tuple[Floats, Floats]:
@@ -219,10 +219,12 @@ class _Smoother:
         return misses, np.maximum(1 - np.diag(level), 1e-6)
 
     def _operators(self, bandwidth: float) -> tuple[Floats, Floats]:
-        kernel = np.exp(np.maximum(self._rank_distances / (-2 * bandwidth**2), -200)) * self._shares
-        kernel /= kernel.sum(axis=1, keepdims=True)
-        offset = (kernel * self._distances).sum(axis=1, keepdims=True)
+        by_lag = np.exp(np.maximum(-0.5 * np.square(self._lags / bandwidth), -200))
+        kernel = sliding_window_view(by_lag, len(self._shares))[::-1] * self._shares
+        kernel *= 1 / kernel.sum(axis=1, keepdims=True)
+        offset = np.einsum("ij,ij->i", kernel, self._distances)[:, None]
         centred = self._distances - offset
         slope = kernel * centred
-        slope /= (slope * centred).sum(axis=1, keepdims=True) + 1e-30
-        return kernel - offset * slope, slope
+        slope *= 1 / (np.einsum("ij,ij->i", slope, centred)[:, None] + 1e-30)
+        kernel -= offset * slope
+        return kernel, slope
