@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::run;
 use crate::error::{ensure, ensure_memory};
 use crate::isotonic::criterion::{along_directions, criterion};
-use crate::isotonic::design::{Design, Matrix};
+use crate::isotonic::design::{self, Design, Matrix};
 use crate::isotonic::fit::Fit;
 use crate::isotonic::integrals::Cuts;
 use crate::isotonic::lookup::{Mixtures, Probability, Quantile};
@@ -51,6 +51,13 @@ fn count_up_to<'py>(
     let tasks = queries.chunks(8192).zip(counts.chunks_mut(8192));
     run(py, threads, |workers| workers.map(tasks, |(q, out)| order::count_up_to(sorted, q, out)))?;
     Ok(counts.into_pyarray(py))
+}
+
+#[pyfunction]
+fn group_totals<'py>(groups: Integers, values: Floats<'py>, count: usize) -> PyResult<Array<'py>> {
+    ensure_memory(8 * count)?;
+    Ok(design::group_totals(groups.as_slice()?, values.as_slice()?, count)?
+        .into_pyarray(values.py()))
 }
 
 #[pyfunction]
@@ -258,6 +265,7 @@ impl PyFit {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(argsort, module)?)?;
     module.add_function(wrap_pyfunction!(count_up_to, module)?)?;
+    module.add_function(wrap_pyfunction!(group_totals, module)?)?;
     module.add_function(wrap_pyfunction!(project, module)?)?;
     module.add_function(wrap_pyfunction!(canonical_order, module)?)?;
     module.add_function(wrap_pyfunction!(column_ranges, module)?)?;

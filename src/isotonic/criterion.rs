@@ -39,10 +39,12 @@ pub fn along_directions(
 ) -> Result<Vec<f64>> {
     let (rows, d) = (design.rows(), design.columns());
     ensure(alphas.len().is_multiple_of(d), "alpha does not match the columns")?;
-    let evaluate = |index: &mut Vec<f64>, alpha: &[f64], workers: Workers| {
-        index.resize(rows, 0.0);
-        design.project(alpha, index, workers)?;
-        loss(&argsort(index, workers)?, workers)
+    let evaluate = |alpha: &[f64], workers: Workers| {
+        let mut index = vec![0.0; rows];
+        design.project(alpha, &mut index, workers)?;
+        let order = argsort(&index, workers)?;
+        drop(index);
+        loss(&order, workers)
     };
     // Threads take whole directions while those go round, and share the rest. With very many
     // rows they share all, to hold one evaluation in memory at a time.
@@ -54,8 +56,6 @@ pub fn along_directions(
     };
     ensure_memory(BYTES_PER_ROW * rows * whole.clamp(1, workers.threads()))?;
     let (whole, shared) = alphas.split_at(whole * d);
-    let alone = |index: &mut Vec<f64>, alpha| evaluate(index, alpha, workers.serial());
-    let mut index = Vec::new();
-    let values = workers.map_with(whole.chunks(d), Vec::new, alone)?.into_iter();
-    values.chain(shared.chunks(d).map(|alpha| evaluate(&mut index, alpha, workers))).collect()
+    let values = workers.map(whole.chunks(d), |alpha| evaluate(alpha, workers.serial()))?;
+    values.into_iter().chain(shared.chunks(d).map(|alpha| evaluate(alpha, workers))).collect()
 }

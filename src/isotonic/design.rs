@@ -232,6 +232,15 @@ impl Design {
     }
 }
 
+/// The sum of `values` in each of `count` groups. `numpy.bincount` would first widen the groups.
+pub fn group_totals(groups: &[u32], values: &[f64], count: usize) -> Result<Vec<f64>> {
+    ensure(groups.len() == values.len(), "shapes do not match")?;
+    ensure((groups.iter().copied().fold(0, u32::max) as usize) < count, "no such group")?;
+    let mut totals = vec![0.0; count];
+    groups.iter().zip(values).for_each(|(&group, value)| totals[group as usize] += value);
+    Ok(totals)
+}
+
 fn sum_of(parts: Vec<Vec<f64>>) -> Vec<f64> {
     let add = |mut total: Vec<f64>, part: Vec<f64>| {
         total.iter_mut().zip(part).for_each(|(sum, term)| *sum += term);

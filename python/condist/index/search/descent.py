@@ -13,8 +13,11 @@ _MAX_STEPS = 30
 
 def descend(
     loss: Loss, whitening: Whitening, tracker: Tracker, steps: int = _MAX_STEPS
-) -> tuple[Floats, SmoothLoss | None]:
-    """Take smooth steps from the start for as long as they lower the exact loss."""
+) -> tuple[Floats, Floats | None]:
+    """Take smooth steps from the start for as long as they lower the exact loss.
+
+    Returns the last direction and, in rows, the axes along which chance would move it.
+    """
     basis = whitening.basis
     linear = whitening.rank_regression
     # A weighting of the tails alone may favour the opposite of what the ranks suggest.
@@ -24,9 +27,7 @@ def descend(
     if whitening.rank == 1 or not steps:
         return u, None
     for _ in range(steps):
-        smooth = SmoothLoss(loss, basis, u)
-        step = smooth.step()
-        step /= max(1.0, float(np.linalg.norm(step)))
+        step, axes = _step_and_axes(SmoothLoss(loss, basis, u))
         for lengths in ([1.0, 2.0], [0.5, 0.2]):
             trials = unit(u + np.outer(lengths, step))
             values = tracker(trials @ basis.T)
@@ -37,4 +38,11 @@ def descend(
         gain, u, value = value - values.min(), trials[np.argmin(values)], values.min()
         if gain < 1e-5 * value:
             break
-    return u, smooth
+    return u, axes
+
+
+def _step_and_axes(smooth: SmoothLoss) -> tuple[Floats, Floats]:
+    """All that the search needs, so that the arrays of rows are freed before it evaluates more."""
+    step, shape = smooth.step(), smooth.inverse_root / np.linalg.norm(smooth.inverse_root)
+    axes = (smooth.plane @ shape).T * np.clip(smooth.noise(), 1e-6, 1)
+    return step / max(1.0, float(np.linalg.norm(step))), axes

@@ -42,9 +42,9 @@ class Search:
             return loss.rows.to_design_units(np.ones(len(loss.rows.shift)))
         evaluations = budget(len(loss.rows), whitening.rank, self.effort)
         with Tracker(loss, evaluations, self.verbose) as tracker:
-            u, smooth = descend(loss, whitening, tracker)
-            if smooth is not None:
-                polish(u, smooth, whitening.basis, tracker, rng)
+            u, axes = descend(loss, whitening, tracker)
+            if axes is not None:
+                polish(u, axes, whitening.basis, tracker, rng)
             return tracker.best
 
     def _minimise_in_span(self, loss: Loss) -> Floats:

@@ -80,13 +80,14 @@ class Criterion(Loss):
         masses = np.diff(self._scale)
         masses /= masses.max()
         variances = np.maximum(self._share_below * (1 - self._share_below), 1e-15)
-        chosen = np.arange(len(masses))
         if len(masses) > _SMOOTH_THRESHOLDS:
             # A constant fit has the loss sum(mass * F * (1 - F)). Each takes an equal part.
-            parts = np.cumsum(masses * variances)
+            parts = np.cumsum(np.multiply(masses, variances, out=masses), out=masses)
             levels = (np.arange(_SMOOTH_THRESHOLDS) + 0.5) / _SMOOTH_THRESHOLDS
             chosen, counts = np.unique(parts.searchsorted(levels * parts[-1]), return_counts=True)
             masses = counts / variances[chosen]
+        else:
+            chosen = np.arange(len(masses))
         sizes = np.diff(self._cuts[chosen], prepend=0, append=len(self.rows))
         exceeded = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
         return exceeded, np.sqrt(masses / masses.sum())
@@ -94,14 +95,14 @@ class Criterion(Loss):
     def totals(self, bins: Rows, count: int) -> Floats:
         exceeded, roots = self._stand_ins
         width = len(roots) + 1
-        table = np.bincount(bins * width + exceeded, self.rows.damped_weights, count * width)
+        table = _core.group_totals(bins * width + exceeded, self.rows.damped_weights, count * width)
         return np.cumsum(table.reshape(count, width)[:, :0:-1], axis=1)[:, ::-1] * roots
 
     def combine(self, bins: Rows, coefficients: Floats) -> Floats:
         exceeded, roots = self._stand_ins
         table = np.zeros((len(coefficients), len(roots) + 1))
         np.cumsum(coefficients * roots, axis=1, out=table[:, 1:])
-        return table.take(bins * table.shape[1] + exceeded)
+        return table.ravel()[bins * table.shape[1] + exceeded]
 
 
 class SquaredError(Loss):
@@ -119,8 +120,7 @@ class SquaredError(Loss):
         return rows.design.squared_error(self._sample, self._y, alphas.ravel(), rows.threads)
 
     def totals(self, bins: Rows, count: int) -> Floats:
-        sums = np.bincount(bins, self.rows.damped_weights * self._target, count)
-        return np.asarray(sums[:, None], np.float64)
+        return _core.group_totals(bins, self.rows.weighted(self._target), count)[:, None]
 
     def combine(self, bins: Rows, coefficients: Floats) -> Floats:
         return self._target * coefficients.take(bins)

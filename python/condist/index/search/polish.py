@@ -4,8 +4,8 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.index.search.evolution import Evolution
-from condist.index.search.smooth import SmoothLoss
 from condist.index.search.tracker import Tracker
+from condist.index.search.whitening import tangent_plane
 
 #: Rows times directions, for each dimension. More rows make the loss smoother, so a fixed amount
 #: of work comes about as near to its minimum at any size.
@@ -23,15 +23,13 @@ def budget(n_rows: int, rank: int, effort: float) -> int:
 
 
 def polish(
-    u: Floats, smooth: SmoothLoss, basis: Floats, tracker: Tracker, rng: np.random.Generator
+    u: Floats, near: Floats, basis: Floats, tracker: Tracker, rng: np.random.Generator
 ) -> None:
-    """Spend the rest of the budget on the exact loss, at first within the reach of chance."""
-    shape = smooth.inverse_root / np.linalg.norm(smooth.inverse_root)
-    near = (smooth.plane @ shape).T * np.clip(smooth.noise(), 1e-6, 1)
+    """Spend the rest of the budget on the exact loss, at first along the axes ``near``."""
     runs = [_Run(basis @ u, near @ basis.T, tracker, rng)]
     if tracker.budget >= _WIDE_BUDGET * len(near):
         # Where the model fits badly, another valley may lie much lower.
-        wide = smooth.plane.T * _WIDE / np.sqrt(len(near))
+        wide = tangent_plane(u).T * _WIDE / np.sqrt(len(near))
         runs.append(_Run(basis @ u, wide @ basis.T, tracker, rng))
         for run, share in zip(runs, (0.15, 0.4), strict=True):
             run.advance(share)

@@ -47,6 +47,7 @@ class TrainingRows:
             weights, order, self.y = np.add.reduceat(given, firsts), order[is_new], self.y[is_new]
             self._variances = weights / unit if are_copies else np.add.reduceat(given**2, firsts)
         self.weights = np.ones(len(order)) if weights is None else weights
+        self._has_unit_weights = weights is None
         self.is_weighted = weights is not None and bool(weights.min() < weights.max())
         #: For each distinct row, a given row that equals it.
         self.order = order
@@ -128,6 +129,11 @@ class TrainingRows:
     def damped_weights(self) -> Floats:
         """The weights for moments of X, in which rows with wild cells count less."""
         return self.weights if self._damping is None else self.weights * self._damping
+
+    def weighted(self, values: Floats) -> Floats:
+        """The values times `damped_weights`, which are not a copy if those are all 1."""
+        is_plain = self._has_unit_weights and self._damping is None
+        return values if is_plain else self.damped_weights * values
 
     @property
     def variances(self) -> Floats:

@@ -37,8 +37,8 @@ class Linearisation:
         self._rows = rows = loss.rows
         index = rows.project(alpha)
         bins, count = _bin(index, rows.threads)
-        weights = np.asarray(np.bincount(bins, rows.damped_weights, count), np.float64)
-        centres = np.bincount(bins, rows.damped_weights * index, count) / weights
+        weights = _core.group_totals(bins, rows.damped_weights, count)
+        centres = _core.group_totals(bins, rows.weighted(index), count) / weights
         means = loss.totals(bins, count) / weights[:, None]
         smoother = _Smoother(centres, weights, means)
         self.bandwidth = smoother.best_bandwidth() if bandwidth is None else bandwidth
@@ -49,27 +49,32 @@ class Linearisation:
         steepness = np.maximum((guides * slopes).sum(axis=1), 0).take(bins)
         self._bins, self._smoother, self._guides = bins, smoother, guides
 
-        self.residuals = loss.combine(bins, guides) - (fitted * guides).sum(axis=1).take(bins)
-        self.residuals -= steepness * (index - centres.take(bins))
+        self.residuals = loss.combine(bins, guides)
+        self.residuals -= (fitted * guides).sum(axis=1)[bins]
+        self.residuals += (centres[bins] - index) * steepness
         # A linear link has one stratum, since E[x | z] then counts only through its line.
         per_stratum = count if bandwidth == np.inf else _BINS_PER_STRATUM
         self.strata, self._count = bins // per_stratum, -(-count // per_stratum)
-        self.steepness, self.curvature_weights = steepness, rows.damped_weights * steepness
-        self._fit_lines(index, self.curvature_weights)
+        self.steepness, curvatures = steepness, rows.weighted(steepness)
+        self._fit_lines(index, curvatures)
         #: Minus half the gradient of the summed loss, and half its Hessian.
-        self.score = self._centred_sum(rows.damped_weights * self.residuals)
-        self.hessian = self.centred_gram(self.curvature_weights)
-        self._mean_steepness = self.curvature_weights.sum() / weights.sum()
+        self.score = self._centred_sum(rows.weighted(self.residuals))
+        self.hessian = self.centred_gram(curvatures)
+        self._mean_steepness = curvatures.sum() / weights.sum()
         #: The fall of the summed loss from that of a constant fit.
         self.explained = max(
             weights @ np.square(fitted - weights @ fitted / weights.sum()).sum(axis=1), 1e-300
         )
 
     def _fit_lines(self, index: Floats, weights: Floats) -> None:
-        """Fit E[x | z], on two regressors that are orthogonal within each stratum."""
+        """Fit E[x | z], on two regressors that are orthogonal within each stratum.
+
+        One of them overwrites ``index``, to save memory.
+        """
         totals = np.maximum(self._by_stratum(weights), 1e-300)
-        offsets = index - (self._by_stratum(weights * index) / totals).take(self.strata)
-        spreads = self._by_stratum(weights * offsets**2)
+        centres = self._by_stratum(weights * index) / totals
+        offsets = np.subtract(index, centres[self.strata], out=index)
+        spreads = self._by_stratum(offsets**2 * weights)
         spreads[spreads <= 1e-20 * totals] = np.inf
         self._offsets = offsets
         self._levels = self._x_by_stratum(weights) / totals[:, None]
@@ -83,16 +88,16 @@ class Linearisation:
     def centred_gram(self, weights: Floats) -> Floats:
         """The weighted sum of the outer products of x - E[x | z]."""
         levels, trends, tilted = self._levels, self._trends, weights * self._offsets
-        m0, m1, m2 = (
-            self._by_stratum(w)[:, None] for w in (weights, tilted, tilted * self._offsets)
-        )
+        m0, m1 = (self._by_stratum(w)[:, None] for w in (weights, tilted))
+        x_tilted = self._x_by_stratum(tilted)
+        m2 = self._by_stratum(np.multiply(tilted, self._offsets, out=tilted))[:, None]
         cross = levels.T @ (self._x_by_stratum(weights) - (m0 * levels + m1 * trends) / 2)
-        cross += trends.T @ (self._x_by_stratum(tilted) - (m1 * levels + m2 * trends) / 2)
+        cross += trends.T @ (x_tilted - (m1 * levels + m2 * trends) / 2)
         gram = self._in_coordinates(self._in_coordinates(self._rows.gram(weights)).T)
         return gram - cross - cross.T
 
     def _by_stratum(self, values: Floats) -> Floats:
-        return np.asarray(np.bincount(self.strata, values, self._count), np.float64)
+        return _core.group_totals(self.strata, values, self._count)
 
     def _x_by_stratum(self, weights: Floats) -> Floats:
         return self._in_coordinates(self._rows.sums(weights, self.strata, self._count))
@@ -158,11 +163,8 @@ class SmoothLoss(Linearisation):
 
     def noise(self) -> float:
         """A rough root mean square length of the step that chance alone would cause."""
-        variance = np.average(self.residuals**2, weights=self._rows.damped_weights)
-        variance /= max(self._mean_steepness, 1e-300)
-        return np.sqrt(
-            variance * self._rows.damped_weights.mean() * np.square(self.inverse_root).sum()
-        )
+        variance = self._rows.weighted(self.residuals**2).mean() / max(self._mean_steepness, 1e-300)
+        return np.sqrt(variance * np.square(self.inverse_root).sum())
 
     def _in_coordinates(self, vectors: Floats) -> Floats:
         return vectors @ self._basis

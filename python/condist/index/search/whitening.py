@@ -14,14 +14,15 @@ class Whitening:
 
     def __init__(self, rows: TrainingRows) -> None:
         self._rows = rows
-        self._shares = rows.damped_weights / rows.damped_weights.sum()
-        means, moments = rows.sums(self._shares)[0], rows.gram(self._shares)
+        shares = rows.damped_weights / rows.damped_weights.sum()
+        means, moments = rows.sums(shares)[0], rows.gram(shares)
         covariance = moments - np.outer(means, means)
         variances = np.diag(covariance)
         varies = variances > 1e-14 * np.diag(moments)
         scales = np.divide(1, np.sqrt(np.abs(variances)), out=np.zeros(len(means)), where=varies)
         # Orienting the columns makes a negated column a change of units like any other.
-        with_ranks = self._covariances_with(rows.ranks())
+        ranks = rows.ranks()
+        with_ranks = rows.sums(shares * (ranks - np.sum(shares * ranks)))[0]
         scales = np.copysign(scales, with_ranks)
 
         values, vectors = np.linalg.eigh(scales[:, None] * covariance * scales)
@@ -45,9 +46,6 @@ class Whitening:
     def is_flat(self) -> bool:
         """Whether X or y is constant, so that every direction fits equally well."""
         return self.rank == 0 or self._rows.y[0] == self._rows.y[-1]
-
-    def _covariances_with(self, target: Floats) -> Floats:
-        return self._rows.sums(self._shares * (target - np.sum(self._shares * target)))[0]
 
 
 def tangent_plane(u: Floats) -> Floats:
