@@ -14,6 +14,7 @@ from condist import (
     DistributionalIndexRegressor,
     Distributions,
     LearnedIndexRegressor,
+    SplineConditionalDensity,
     SplineRegressor,
 )
 from scipy.stats import gmean
@@ -23,6 +24,7 @@ MODELS = {
     "learned": LearnedIndexRegressor,
     "linear": DistributionalIndexRegressor,
     "spline": SplineRegressor,
+    "density": SplineConditionalDensity,
 }
 
 

@@ -1,11 +1,18 @@
 import numpy as np
 import pandas as pd
 import pytest
-from condist import DistributionalIndexRegressor, LearnedIndexRegressor, SplineRegressor, metrics
+from condist import (
+    DistributionalIndexRegressor,
+    LearnedIndexRegressor,
+    SplineConditionalDensity,
+    SplineRegressor,
+    metrics,
+)
 from condist.calibration import drift
+from condist.terms import RESPONSE, linear, spline
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import TimeSeriesSplit
@@ -47,12 +54,13 @@ def test_kriging_agrees_with_its_lagrangian_form(rng):
         LINEAR,
         LEARNED,
         SplineRegressor(time="t"),
+        SplineConditionalDensity(time="t"),
         LearnedIndexRegressor(
             make_pipeline(make_column_transformer(("passthrough", ["t"])), KNeighborsRegressor(1)),
             time="t",
         ),
     ],
-    ids=["linear", "learned", "spline", "memorising"],
+    ids=["linear", "learned", "spline", "density", "memorising"],
 )
 def test_intervals_hold_far_ahead_of_a_random_walk(model, rng):
     covered = []
@@ -142,3 +150,19 @@ def test_dates_in_the_index_give_the_horizon_too(model, rng):
     assert far > 1.1 * near
     undated = model.predict_distribution(later.reset_index(drop=True)).standard_deviation()
     assert undated[0] == undated[1]
+
+
+@pytest.mark.parametrize("boundary", [None, (0, 1), (-1, None)])
+def test_a_drifting_density_keeps_its_support_and_its_fitted_times(boundary, rng):
+    y = expit(rng.normal(np.cumsum(rng.normal(0, 0.1, 300)), 0.3))
+    terms = spline(RESPONSE, boundary=boundary) * linear("t")
+    model = SplineConditionalDensity(terms, time="t").fit(PAST, y)
+    rows = pd.DataFrame({"x": 0.0, "t": [310, 150, 3000]})
+    forecast = model.predict_distribution(rows)
+    assert forecast[1:2].logpdf(0.5) == model.predict_distribution(rows[1:2]).logpdf(0.5)
+    (low, high), ends = boundary or (0, None), forecast[[0, 2]].quantiles([1e-6, 1 - 1e-6])
+    assert max(low, 0) <= ends.min() < ends.max() <= (high or np.inf)
+    assert np.diff(ends[1]) > np.diff(ends[0]) * 0.99
+    middle = forecast.icdf(0.55)
+    slopes = (forecast.cdf(middle + 1e-7) - forecast.cdf(middle - 1e-7)) / 2e-7
+    assert_allclose(forecast.pdf(middle), slopes, rtol=1e-4)

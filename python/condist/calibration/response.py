@@ -35,14 +35,24 @@ def fit_scale(
     half = 0.5 / lattice if lattice else 0.0
     latent, knots = _normal_scores(values, shares, is_atom, half, ties.sum())
     if not is_atom.any():
-        transform, loss = Transform.stabilising(y, z), unevenness(y, z)
-        points = _spaced(values[0] - half * bool(values[0]), values[-1] + half, transform)
-        smooth = (transform(points) - np.median(transform(y))) / (transform(y).std() or 1)
+        (smooth, points), loss = _smooth_knots(y, z, half), unevenness(y, z)
         # The scores suit several modes, but must pay for their knots, at twice Akaike's price.
         price = np.inf if may_drift else 2 * len(knots) / min(ties.sum(), len(y))
         if loss(*_broken_line(points, smooth)) <= loss(*_broken_line(knots, latent)) + price:
             latent, knots = smooth, points
     return _with_ends(latent, knots, lattice, values[0])
+
+
+def smooth_scale(y: Floats, z: Floats) -> ResponseScale:
+    """A scale without atoms or a lattice, for a response that has a density."""
+    return _with_ends(*_smooth_knots(y, z, 0.0), 0.0, y.min())
+
+
+def _smooth_knots(y: Floats, z: Floats, half: float) -> tuple[Floats, Floats]:
+    """The latent values and the responses along the transform that evens the spread around z."""
+    transform = Transform.stabilising(y, z)
+    points = _spaced(y.min() - half * bool(y.min()), y.max() + half, transform)
+    return (transform(points) - np.median(transform(y))) / (transform(y).std() or 1), points
 
 
 def _broken_line(values: Floats, latent: Floats) -> tuple[Map, Map]:

@@ -1,6 +1,7 @@
 """Conditional density estimation (section 4 of the paper): log f(y | x) = eta(y, x) - c(x)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,8 +10,10 @@ from scipy.special import ndtri, rel_entr
 from sklearn.base import RegressorMixin
 
 from condist._typing import Floats, Table
+from condist.calibration.drifting import DensityDrift
 from condist.data import as_vector
 from condist.data.outliers import inner_range
+from condist.distributions import Distributions
 from condist.distributions.log_spline import SplineDensityDistributions
 from condist.splines.estimators.covariates import CentralIntervals, CovariateModel
 from condist.splines.likelihoods.conditional_density import ConditionalDensity
@@ -79,11 +82,15 @@ class SplineConditionalDensity(
             spec = (self.terms or plain).spec_of(RESPONSE) or plain.specs[0]
             likelihood = ConditionalDensity(data, runner, spec, data.target)
             fit = (self._tamed if spec in plain.specs else self._select)(likelihood)
-            return self._adopt(self._confined(fit, likelihood) if spec.is_automatic else fit)
+            fit = self._confined(fit, likelihood) if spec.is_automatic else fit
+            drift = DensityDrift.fit(data, partial(self._forecast, fit), spec.support)
+            return self._adopt(replace(fit, context=replace(fit.context, drift=drift)))
 
-    def predict_distribution(self, X: Table) -> SplineDensityDistributions:
-        """The conditional distribution for each row of X."""
-        return self._forecast(self._model, self._read_table(X))
+    def predict_distribution(self, X: Table) -> Distributions:
+        """The conditional distribution for each row of X. Beyond the fitted times, it drifts."""
+        forecaster, matrix = partial(self._forecast, self._model), self._read_table(X)
+        drift = self._model.context.drift
+        return forecaster(matrix) if drift is None else drift.forecast(forecaster, X, matrix)
 
     def predict(self, X: Table) -> Floats:
         """The conditional mean."""

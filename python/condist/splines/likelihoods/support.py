@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from condist._typing import Floats
+from condist.calibration.drifting import DensityDrift
 from condist.distributions.log_spline import SplineDensityDistributions, Tail
 from condist.splines.likelihoods.ridge import Ridge
 from condist.splines.space.knots import OrderStatistics
@@ -29,6 +30,7 @@ class Extent(Record, kind="density_extent"):
     #: Values from 0 up to this stand for exact zeros.
     pile: float | None = None
     ridge: Ridge | None = None
+    drift: DensityDrift | None = None
 
 
 def span_of(support: Span, margin: Margin, sample: OrderStatistics) -> Span:
