@@ -89,6 +89,13 @@ class SplineDesign:
     def sums(self, scores: Floats, curvatures: Floats | None) -> tuple[float, Floats, Floats]: ...
     def cluster_sums(self, scores: Floats, clusters: _Clusters) -> Floats: ...
     def cluster_multiply(self, coefficients: Floats, clusters: _Clusters, out: Floats) -> None: ...
+    def running_cluster_sums(
+        self,
+        risks: Floats,
+        rates: Floats,
+        shares: tuple[NDArray[np.uintp], NDArray[np.uintp], Floats],
+        clusters: _Clusters,
+    ) -> Floats: ...
     def regression(
         self,
         coefficients: Floats,

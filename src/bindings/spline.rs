@@ -199,6 +199,24 @@ impl SplineDesign {
         run(py, self.threads, |workers| clusters.multiply(&self.design, coefficients, out, workers))
     }
 
+    fn running_cluster_sums<'py>(
+        &self,
+        py: Python<'py>,
+        risks: Vector,
+        rates: Vector,
+        shares: (PyReadonlyArray1<usize>, PyReadonlyArray1<usize>, Vector),
+        clusters: Labelled,
+    ) -> PyResult<Flat<'py>> {
+        let (risks, rates, clusters) =
+            (risks.as_slice()?, rates.as_slice()?, clusters_of(&clusters)?);
+        let places = shares.0.as_slice()?.iter().zip(shares.1.as_slice()?);
+        let shares = places.zip(shares.2.as_slice()?).map(|((&k, &row), &factor)| (k, row, factor));
+        let sums = run(py, self.threads, |workers| {
+            clusters.running_sums(&self.design, risks, rates, shares, workers)
+        })?;
+        Ok(sums.into_pyarray(py))
+    }
+
     fn regression<'py>(
         &self,
         py: Python<'py>,

@@ -2,6 +2,7 @@
 
 use multiversion::multiversion;
 
+use super::lanes::Lanes;
 use super::margin::Margin;
 use super::math::exp;
 use super::quadrature::{Accuracy, MAX_ORDER, NODES, Panel, Splitter, WEIGHTS, horner, total};
@@ -133,7 +134,9 @@ struct Curve<'a, const N: usize> {
     curves: &'a Curves<'a>,
     splitter: Splitter,
     leaves: Vec<Leaf<N>>,
-    theta: &'a [f64],
+    theta: Vec<Lanes<1>>,
+    /// The log of the curve times the length, in each cell.
+    pieces: Vec<[Lanes<1>; N]>,
     /// For a density the total mass of the leaves, and the log of the normalising constant.
     mass: f64,
     log_normaliser: f64,
@@ -142,8 +145,8 @@ struct Curve<'a, const N: usize> {
 impl<'a, const N: usize> Curve<'a, N> {
     #[inline(always)]
     fn new(curves: &'a Curves<'a>) -> Self {
-        let splitter = Splitter::default();
-        Self { curves, splitter, leaves: Vec::new(), theta: &[], mass: 1.0, log_normaliser: 0.0 }
+        let (splitter, leaves, theta, pieces) = Default::default();
+        Self { curves, splitter, leaves, theta, pieces, mass: 1.0, log_normaliser: 0.0 }
     }
 
     #[inline(always)]
@@ -174,21 +177,25 @@ impl<'a, const N: usize> Curve<'a, N> {
     fn load(&mut self, row: usize) {
         let &Curves { margin, span, is_density, .. } = self.curves;
         let theta = &self.curves.theta[row * margin.dimension..][..margin.dimension];
-        if std::mem::replace(&mut self.theta, theta) == theta {
+        if self.theta.iter().map(|lanes| &lanes.0[0]).eq(theta) {
             return;
         }
-        let range = margin.ends().1 - margin.ends().0;
+        self.theta.clear();
+        self.theta.extend(theta.iter().map(|&value| Lanes([value])));
+        margin.log_masses(&self.theta, &mut self.pieces);
+        let (range, bounded) = (margin.ends().1 - margin.ends().0, 1..margin.breaks.len());
         let level =
-            if is_density { self.splitter.peak::<N>(margin, self.theta) } else { -range.ln() };
+            if is_density { self.splitter.peak(&self.pieces[bounded]).0[0] } else { -range.ln() };
         let mut sum = 0.0;
         self.leaves.clear();
         for (cell, from, to) in margin.cells(span.0, span.1) {
             let (centre, radius) = margin.frames[cell];
-            let mut piece = margin.piece::<N>(cell, self.theta);
-            piece[0] += margin.log_lengths[cell] - level;
+            let mut lanes = self.pieces[cell];
+            lanes[0] += -level;
+            let piece = lanes.map(|coefficient| coefficient.0[0]);
             let (left, right) = (margin.coordinate(cell, from), margin.coordinate(cell, to));
             self.splitter.start(Panel::between(left, right));
-            while let Some(panel) = self.splitter.next(&piece, Accuracy::PARTIAL) {
+            while let Some((panel, _)) = self.splitter.next(&lanes, Accuracy::PARTIAL) {
                 // The ends of a cell are kept exact, since queries often fall on them.
                 let end = |side: f64, limit: f64, exact: f64| {
                     let t = panel.centre + side * panel.radius;
@@ -210,7 +217,7 @@ impl<'a, const N: usize> Curve<'a, N> {
     #[inline(always)]
     fn log(&self, x: f64) -> f64 {
         let (cell, t) = self.curves.margin.locate(x);
-        horner(&self.curves.margin.piece::<N>(cell, self.theta), t) - self.log_normaliser
+        horner(&self.curves.margin.piece::<N, 1>(cell, &self.theta), t).0[0] - self.log_normaliser
     }
 
     #[inline(always)]

@@ -6,16 +6,17 @@ use multiversion::multiversion;
 
 use super::dense;
 use super::design::{Design, OVERHANG, RunPlan, TILE, Tile};
+use super::grams::{LANES, add_grams};
 use super::margin::Run;
 use super::math::{add_lanes, add_scaled, quad_at};
 use crate::error::{Result, ensure, ensure_memory};
 use crate::parallel::{Workers, chunks};
 
-/// Curvatures are accumulated this many at a time.
-const LANES: usize = 8;
 const MAX_TASKS: usize = 32;
 /// The most numbers that the tasks' partial sums may hold together.
 const PARTIAL_SUMS: usize = 1 << 24;
+/// About how many numbers a core's cache holds.
+const CACHED: usize = 1 << 16;
 
 /// A sum over rows of concave functions of each row's predictors.
 pub trait RowLikelihood: Sync {
@@ -24,6 +25,11 @@ pub trait RowLikelihood: Sync {
     /// How many predictors a row has.
     fn outputs(&self) -> usize {
         1
+    }
+
+    /// The curvature between two outputs is zero if they are this far apart.
+    fn bandwidth(&self) -> usize {
+        self.outputs()
     }
 
     /// Returns the log-likelihood of `rows`. For each of them it writes the gradient, and the upper
@@ -80,7 +86,10 @@ pub fn derivatives(
     let coefficients = design.padded(coefficients, outputs)?;
     let (pairs, side) = (pairs(outputs), columns + OVERHANG);
     let lanes = if outputs == 1 { 1 } else { LANES };
-    let planes = if with_information { pairs.next_multiple_of(lanes) } else { 0 };
+    let near =
+        |a| (a..outputs.min(a + likelihood.bandwidth())).map(move |b| pair_index(outputs, a, b));
+    let used: Vec<_> = (0..outputs).flat_map(near).collect();
+    let planes = if with_information { used.len().next_multiple_of(lanes) } else { 0 };
     let wanted = if with_information || outputs == 1 { pairs } else { 0 };
     let size = planes.saturating_mul(side * side);
 
@@ -92,7 +101,7 @@ pub fn derivatives(
 
     let is_dense = dense::pays(design);
     let task_tiles = design.tiles().div_ceil(tasks).max(1);
-    let parts = workers.map(chunks(design.tiles(), task_tiles), |tiles| {
+    let sum_tiles = |tiles: Range<usize>| {
         let (mut value, mut gradient) = (0.0, vec![0.0; side * outputs]);
         let (mut gram, mut tile) = (Aligned::zeros(size), Tile::default());
         let mut buffers = [outputs, outputs, wanted].map(|len| vec![0.0; TILE * len]);
@@ -109,33 +118,43 @@ pub fn derivatives(
             } else if planes == 1 {
                 add_gram(gram.as_mut(), side, &design.plans, &tile.runs, curvatures);
             } else if planes > 1 {
-                add_grams(gram.as_mut(), side, &design.plans, &tile.runs, curvatures, workers)?;
+                let weights = (&*curvatures, &used[..]);
+                add_grams(gram.as_mut(), side, &design.plans, &tile.runs, weights, workers)?;
             }
         }
         Ok((value, gradient, gram))
-    })?;
+    };
 
     let (mut value, mut gradient) = (0.0, vec![0.0; columns * outputs]);
     let mut total: Option<Aligned> = None;
-    for part in parts.into_iter().collect::<Result<Vec<_>>>()? {
-        let (part_value, part_gradient, mut gram) = part;
-        value += part_value;
-        add_scaled(&mut gradient, 1.0, &part_gradient);
-        match &mut total {
-            Some(total) => add_scaled(total.as_mut(), 1.0, gram.as_mut()),
-            None => total = Some(gram),
+    // Large partial sums are added up a few at a time, so that their memory is used again.
+    let stretches: Vec<_> = chunks(design.tiles(), task_tiles).collect();
+    for wave in stretches.chunks(workers.threads() * (1 + CACHED / (size + 1))) {
+        for part in workers.map(wave.iter().cloned(), sum_tiles)? {
+            let (part_value, part_gradient, mut gram) = part?;
+            value += part_value;
+            add_scaled(&mut gradient, 1.0, &part_gradient);
+            match &mut total {
+                Some(total) => add_scaled(total.as_mut(), 1.0, gram.as_mut()),
+                None => total = Some(gram),
+            }
         }
     }
     let mut gram = total.unwrap_or_else(|| Aligned::zeros(size));
-    let information = unpack(gram.as_mut(), pairs.min(planes), lanes, columns);
+    let information = match with_information {
+        true => unpack(gram.as_mut(), &used, lanes, columns),
+        false => Vec::new(),
+    };
     Ok(Derivatives { value, gradient, information })
 }
 
-/// Symmetric matrices from upper triangles that are interleaved `lanes` at a time.
-fn unpack(gram: &[f64], matrices: usize, lanes: usize, columns: usize) -> Vec<f64> {
+/// Symmetric matrices from upper triangles that are interleaved `lanes` at a time. Those
+/// whose places are not `used` are zero.
+fn unpack(gram: &[f64], used: &[usize], lanes: usize, columns: usize) -> Vec<f64> {
     let side = columns + OVERHANG;
-    let mut full = vec![0.0; matrices * columns * columns];
-    for (matrix, out) in full.chunks_exact_mut(columns * columns).enumerate() {
+    let mut full = vec![0.0; (used[used.len() - 1] + 1) * columns * columns];
+    for (matrix, place) in used.iter().enumerate() {
+        let out = &mut full[place * columns * columns..];
         let plane = &gram[matrix / lanes * lanes * side * side + matrix % lanes..];
         // A band of rows at a time, so that its mirror image is written to the cache.
         for band in chunks(columns, LANES) {
@@ -200,45 +219,4 @@ fn add_gram(gram: &mut [f64], side: usize, plans: &[RunPlan], runs: &[Run], weig
             }
         }
     }
-}
-
-/// `add_gram` for many weights in each row. It takes one pair of runs at a time through the whole
-/// tile, so that the entries it touches stay in the nearest cache.
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn add_grams(
-    grams: &mut [f64],
-    side: usize,
-    plans: &[RunPlan],
-    runs: &[Run],
-    weights: &[f64],
-    workers: Workers,
-) -> Result<()> {
-    let rows = runs.len() / plans.len();
-    let pairs = weights.len() / rows;
-    let planes = grams.as_chunks_mut::<LANES>().0.chunks_exact_mut(side * side);
-    let mut lanes = vec![[0.0; LANES]; rows];
-    for (plane, group) in planes.zip(chunks(pairs, LANES)) {
-        for (lanes, weights) in lanes.iter_mut().zip(weights.chunks_exact(pairs)) {
-            lanes[..group.len()].copy_from_slice(&weights[group.clone()]);
-        }
-        for (a, plan) in plans.iter().enumerate() {
-            workers.check()?;
-            for b in a..plans.len() {
-                for (runs, weights) in runs.chunks_exact(plans.len()).zip(&lanes) {
-                    let (left, right) = (&runs[a], runs[b]);
-                    for (i, &value) in left.values[..plan.len].iter().enumerate() {
-                        let scaled: [f64; LANES] = std::array::from_fn(|k| value * weights[k]);
-                        let sums = quad_at(plane, (left.start + i) * side + right.start);
-                        add_lanes(&mut sums[0], right.values[0], scaled);
-                        add_lanes(&mut sums[1], right.values[1], scaled);
-                        if plans[b].len > 2 {
-                            add_lanes(&mut sums[2], right.values[2], scaled);
-                            add_lanes(&mut sums[3], right.values[3], scaled);
-                        }
-                    }
-                }
-            }
-        }
-    }
-    Ok(())
 }

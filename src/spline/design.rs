@@ -8,7 +8,7 @@ use std::ops::Range;
 use multiversion::multiversion;
 
 use super::margin::{Margin, Run};
-use super::math::add_scaled;
+use super::math::{add_lanes, add_scaled};
 use crate::error::{Result, ensure, ensure_memory};
 use crate::parallel::{Workers, chunks};
 
@@ -112,21 +112,11 @@ impl Design {
         self.fill(outputs, out, workers, |tile, out| self.predict(tile, &coefficients, out))
     }
 
-    /// Writes `z' A z` for each row `z`.
+    /// Writes `z' A z` for each row `z`, where `A` is symmetric.
     pub fn quadratic_forms(&self, matrix: &[f64], out: &mut [f64], workers: Workers) -> Result<()> {
         ensure(matrix.len() == self.columns * self.columns, "the matrix has a wrong size")?;
-        self.fill(1, out, workers, |tile, out| {
-            for (runs, out) in tile.runs.chunks(self.plans.len()).zip(out) {
-                let times_row = |row: &[f64]| {
-                    let dot = |run: &Run| -> f64 {
-                        run.values.iter().zip(&row[run.start..]).map(|(v, a)| v * a).sum()
-                    };
-                    runs.iter().map(dot).sum::<f64>()
-                };
-                let rows = self.entries(runs).map(|(j, v)| (v, &matrix[j * self.columns..]));
-                *out = rows.map(|(v, row)| v * times_row(row)).sum();
-            }
-        })
+        let padded = [matrix, &vec![0.0; OVERHANG * (self.columns + 1)]].concat();
+        self.fill(1, out, workers, |tile, out| quadratic_forms(self, tile, &padded, out))
     }
 
     pub(super) fn fill(
@@ -262,5 +252,28 @@ fn predict(design: &Design, tile: &Tile, coefficients: &[f64], out: &mut [f64]) 
                 }
             }
         }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn quadratic_forms(design: &Design, tile: &Tile, matrix: &[f64], out: &mut [f64]) {
+    let side = design.columns;
+    for (runs, out) in tile.runs.chunks_exact(design.plans.len()).zip(out) {
+        let mut total = [0.0; 4];
+        for (a, left) in runs.iter().enumerate() {
+            let (rows, mut sums) = (&matrix[left.start * side..], [[0.0; 4]; 4]);
+            for (b, right) in runs.iter().enumerate().skip(a) {
+                // A block off the diagonal also stands for its mirror image.
+                let values = right.values.map(|value| if a == b { value } else { 2.0 * value });
+                for (i, sum) in sums.iter_mut().enumerate() {
+                    let entries = &rows[i * side + right.start..][..4];
+                    *sum = std::array::from_fn(|k| sum[k] + values[k] * entries[k]);
+                }
+            }
+            for (sum, value) in sums.into_iter().zip(left.values) {
+                add_lanes(&mut total, value, sum);
+            }
+        }
+        *out = total.iter().sum();
     }
 }

@@ -3,16 +3,25 @@
 //! A row's predictors are the coefficients of a spline in the response or in time. The row
 //! contributes minus the integral of that spline's exponential, or minus the log of it.
 
+use std::array::from_fn;
 use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::derivatives::{RowLikelihood, pair_index, row_outputs};
+use super::derivatives::{RowLikelihood, pair_index, pairs};
 use super::families::{ensure_rows, weights_of};
+use super::lanes::Lanes;
 use super::margin::Margin;
-use super::math::{add_lanes, add_scaled};
-use super::quadrature::{Accuracy, MAX_ORDER, Panel, Splitter, total};
+use super::math::exp;
+use super::quadrature::{Accuracy, MAX_ORDER, Panel, Piece, Splitter, horner, rule_for, zoom};
 use crate::error::{Result, ensure};
+use crate::parallel::chunks;
+
+/// This many rows are integrated side by side.
+const ROWS: usize = 8;
+type Rows = Lanes<ROWS>;
+/// The exponent of a row that does not reach a cell.
+const ABSENT: f64 = -300.0;
 
 pub struct Integral<'a> {
     margin: &'a Margin,
@@ -38,7 +47,7 @@ impl<'a> Integral<'a> {
         Ok(Self { margin, from, to, weights, rows, logarithm })
     }
 
-    /// `N` bounds the coefficients of a piece, and `M` the powers in a product of two pieces.
+    /// `N` bounds the coefficients of a piece, and `M` the powers whose integrals are needed.
     #[inline(always)]
     fn sum_rows<const N: usize, const M: usize>(
         &self,
@@ -49,49 +58,92 @@ impl<'a> Integral<'a> {
     ) -> f64 {
         let (margin, k) = (self.margin, self.margin.dimension);
         let log_range = (margin.ends().1 - margin.ends().0).ln();
-        let (mut splitter, mut value) = (Splitter::default(), 0.0);
-        let data = rows.clone().zip(weights_of(self.weights, &rows));
-        let powers = if curvatures.is_empty() { margin.order } else { 2 * margin.order - 1 };
-        let outputs = row_outputs(k, scores, curvatures);
-        for (((row, &weight), theta), (first, second)) in
-            data.zip(predictors.chunks(k)).zip(outputs)
-        {
-            let limit = |limits: &[f64]| limits[row.min(limits.len() - 1)];
+        let (mut splitter, mut pieces, mut value) = (Splitter::default(), Vec::new(), 0.0);
+        let weights = weights_of(self.weights, &rows);
+        let wanted = if curvatures.is_empty() { 0 } else { pairs(k) };
+        let [mut theta, mut first, mut second] = [k, k, wanted].map(|len| vec![Rows::ZERO; len]);
+        for group in chunks(rows.len(), ROWS) {
+            // The last row fills any lanes that are left.
+            let own: [usize; ROWS] = from_fn(|lane| (group.start + lane).min(group.end - 1));
+            for (lane, row) in own.into_iter().enumerate() {
+                theta.iter_mut().zip(&predictors[row * k..]).for_each(|(t, &v)| t.0[lane] = v);
+            }
+            margin.log_masses::<N, ROWS>(&theta, &mut pieces);
             // Lengths count in units of the range, so that the panels do not depend on the unit.
-            let level = if self.logarithm { splitter.peak::<N>(margin, theta) } else { -log_range };
-            let mut mass = 0.0;
-            for (cell, from, to) in margin.cells(limit(self.from), limit(self.to)) {
-                let mut piece = margin.piece::<N>(cell, theta);
-                piece[0] += margin.log_lengths[cell] - level;
-                let (from, to) = (margin.coordinate(cell, from), margin.coordinate(cell, to));
-                splitter.start(Panel::between(from, to));
-                let mut moments = [0.0; M];
-                while let Some(panel) = splitter.next(&piece, Accuracy::TOTAL) {
-                    let (nodes, mut terms) = panel.masses(&piece);
-                    for moment in &mut moments[..powers] {
-                        *moment += total(terms);
-                        terms = std::array::from_fn(|j| terms[j] * nodes[j]);
+            let level = match self.logarithm {
+                true => splitter.peak(&pieces[1..margin.breaks.len()]),
+                false => Rows::from(-log_range),
+            };
+            let [from, to] = [self.from, self.to].map(|limits| {
+                Lanes(own.map(|row| limits[(rows.start + row).min(limits.len() - 1)]))
+            });
+            let earliest = from.0.into_iter().fold(f64::INFINITY, f64::min);
+            let latest = to.0.into_iter().fold(earliest, f64::max);
+
+            let mut mass = Rows::ZERO;
+            first.fill(Rows::ZERO);
+            second.fill(Rows::ZERO);
+            for (cell, _, _) in margin.cells(earliest, latest) {
+                let mut piece = pieces[cell];
+                piece[0] += level * -1.0;
+                let ends = (margin.within(cell, from), margin.within(cell, to));
+                let moments = moments::<N, M>(&mut splitter, &piece, ends);
+                mass += moments[0];
+                add_basis_moments::<N, M>(margin, cell, &moments, &mut first, &mut second);
+            }
+
+            let mut factor = Lanes(own.map(|row| weights[row]));
+            let mut values = factor * mass;
+            if self.logarithm {
+                values = factor * (mass.map(f64::ln) + level + log_range);
+                let inverse = mass.map(f64::recip);
+                for a in 0..k.min(second.len()) {
+                    let mean = first[a] * inverse * -1.0;
+                    for (sum, &other) in second[pair_index(k, a, a)..].iter_mut().zip(&first[a..]) {
+                        *sum += mean * other;
                     }
                 }
-                if moments[0] != 0.0 {
-                    mass += moments[0];
-                    add_basis_moments::<N, M>(margin, cell, &moments, first, second);
+                factor = factor * inverse;
+            }
+            for (lane, row) in group.enumerate() {
+                value -= values.0[lane];
+                for (out, moment) in scores[row * k..].iter_mut().zip(&first) {
+                    *out = -factor.0[lane] * moment.0[lane];
+                }
+                for (out, moment) in curvatures[row * wanted..].iter_mut().zip(&second) {
+                    *out = factor.0[lane] * moment.0[lane];
                 }
             }
-            if self.logarithm {
-                value -= weight * (mass.ln() + level + log_range);
-                for a in 0..k.min(second.len()) {
-                    add_scaled(&mut second[pair_index(k, a, a)..], -first[a] / mass, &first[a..]);
-                }
-            } else {
-                value -= weight * mass;
-            }
-            let factor = if self.logarithm { weight / mass } else { weight };
-            first.iter_mut().for_each(|moment| *moment *= -factor);
-            second.iter_mut().for_each(|moment| *moment *= factor);
         }
         value
     }
+}
+
+/// The integral of each power of a cell's coordinate times `exp(piece)`, between two `ends`.
+#[inline(always)]
+fn moments<const N: usize, const M: usize>(
+    splitter: &mut Splitter,
+    piece: &Piece<N, ROWS>,
+    (from, to): (Rows, Rows),
+) -> [Rows; M] {
+    let (centre, radius) = ((from + to) * 0.5, to.zip(from, |b, a| 0.5 * (b - a)).max(Rows::ZERO));
+    let mut stretched = zoom(piece, centre, radius);
+    stretched[0] = stretched[0].zip(radius, |log, radius| if radius > 0.0 { log } else { ABSENT });
+    let mut moments = [Rows::ZERO; M];
+    splitter.start(Panel::WHOLE);
+    while let Some((panel, local)) = splitter.next(&stretched, Accuracy::TOTAL) {
+        let (nodes, weights) = rule_for(&local);
+        let (centre, radius) = (centre + radius * panel.centre, radius * panel.radius);
+        for (&node, &weight) in nodes.iter().zip(weights) {
+            let place = centre + radius * node;
+            let mut term = horner(&local, node).map(exp) * (radius * weight);
+            for moment in &mut moments {
+                *moment += term;
+                term = term * place;
+            }
+        }
+    }
+    moments
 }
 
 /// Turns the moments of a cell's coordinate into those of its basis functions and their products.
@@ -99,32 +151,35 @@ impl<'a> Integral<'a> {
 fn add_basis_moments<const N: usize, const M: usize>(
     margin: &Margin,
     cell: usize,
-    moments: &[f64; M],
-    first: &mut [f64],
-    second: &mut [f64],
+    moments: &[Rows; M],
+    first: &mut [Rows],
+    second: &mut [Rows],
 ) {
     let (offset, k) = (margin.first[cell], margin.dimension);
-    for right in 0..margin.quads() {
-        // The integrals of each power times each of four functions.
-        let mut mixed = [[0.0; 4]; N];
-        for (j, &coefficients) in margin.powers(cell, right).iter().enumerate().take(N) {
-            for (power, sum) in mixed.iter_mut().enumerate() {
-                add_lanes(sum, moments[power + j], coefficients);
-            }
+    for b in 0..margin.width {
+        // The integrals of this function times each power.
+        let (function, mut mixed) = (margin.function::<N>(cell, b), [Rows::ZERO; N]);
+        for power in 0..=M - N {
+            mixed[power] = dot(&function, &moments[power..]);
         }
-        let end = margin.width.min(4 * right + 4);
-        add_scaled(&mut first[offset + 4 * right..offset + end], 1.0, &mixed[0]);
-        for a in 0..end.min(second.len()) {
-            let mut products = [0.0; 4];
-            for (coefficients, &mixed) in margin.powers(cell, a / 4).iter().zip(&mixed) {
-                add_lanes(&mut products, coefficients[a % 4], mixed);
-            }
-            let row = pair_index(k, offset + a, offset);
-            for b in a.max(4 * right)..end {
-                second[row + b] += products[b % 4];
-            }
+        first[offset + b] += mixed[0];
+        for a in 0..(b + 1).min(second.len()) {
+            second[pair_index(k, offset + a, offset + b)] +=
+                dot(&margin.function::<N>(cell, a), &mixed);
         }
     }
+}
+
+/// A zero coefficient also cancels the moment of a power that has overflowed.
+#[inline(always)]
+fn dot<const N: usize>(coefficients: &[f64; N], moments: &[Rows]) -> Rows {
+    let mut sum = Rows::ZERO;
+    for (&coefficient, &moment) in coefficients.iter().zip(moments) {
+        if coefficient != 0.0 {
+            sum += moment * coefficient;
+        }
+    }
+    sum
 }
 
 impl RowLikelihood for Integral<'_> {
@@ -134,6 +189,10 @@ impl RowLikelihood for Integral<'_> {
 
     fn outputs(&self) -> usize {
         self.margin.dimension
+    }
+
+    fn bandwidth(&self) -> usize {
+        if self.logarithm { self.margin.dimension } else { self.margin.width }
     }
 
     fn evaluate(&self, rows: Range<usize>, theta: &[f64], s: &mut [f64], c: &mut [f64]) -> f64 {
@@ -149,9 +208,9 @@ fn evaluate(
     s: &mut [f64],
     c: &mut [f64],
 ) -> f64 {
-    if data.margin.order <= 4 {
-        data.sum_rows::<4, 7>(rows, theta, s, c)
-    } else {
-        data.sum_rows::<MAX_ORDER, { 2 * MAX_ORDER - 1 }>(rows, theta, s, c)
+    match (data.margin.order <= 4, c.is_empty()) {
+        (true, true) => data.sum_rows::<4, 4>(rows, theta, s, c),
+        (true, false) => data.sum_rows::<4, 7>(rows, theta, s, c),
+        _ => data.sum_rows::<MAX_ORDER, { 2 * MAX_ORDER - 1 }>(rows, theta, s, c),
     }
 }

@@ -4,6 +4,7 @@
 //! line into cells, two of them unbounded. In each cell, `width` consecutive basis functions are
 //! polynomials in a coordinate that runs from -1 to 1, and the others vanish.
 
+use super::lanes::Lanes;
 use super::math::add_lanes;
 use crate::error::{Result, ensure};
 
@@ -85,6 +86,15 @@ impl Margin {
         ((x - centre) / half_width).clamp(-FARTHEST, FARTHEST)
     }
 
+    /// The coordinates of the points of `cell` that are nearest to `x`.
+    #[inline(always)]
+    pub(super) fn within<const L: usize>(&self, cell: usize, x: Lanes<L>) -> Lanes<L> {
+        let low = self.breaks.get(cell.wrapping_sub(1)).map_or(f64::NEG_INFINITY, |&low| low);
+        let high = self.breaks.get(cell).map_or(f64::INFINITY, |&high| high);
+        let (centre, half_width) = self.frames[cell];
+        x.map(|x| ((x.max(low).min(high) - centre) / half_width).clamp(-FARTHEST, FARTHEST))
+    }
+
     /// The cells that meet `from..to`, each with its share of that interval.
     #[inline(always)]
     pub(super) fn cells(&self, from: f64, to: f64) -> impl Iterator<Item = (usize, f64, f64)> {
@@ -129,19 +139,41 @@ impl Margin {
         }
     }
 
+    /// The coefficient of each power, for the function at `place` among those of `cell`.
+    #[inline(always)]
+    pub(super) fn function<const N: usize>(&self, cell: usize, place: usize) -> [f64; N] {
+        let powers = self.powers(cell, place / 4);
+        std::array::from_fn(|k| powers.get(k).map_or(0.0, |power| power[place % 4]))
+    }
+
     /// The polynomial that the combination `theta` of the basis is in `cell`.
     #[inline(always)]
-    pub(super) fn piece<const N: usize>(&self, cell: usize, theta: &[f64]) -> [f64; N] {
-        let mut piece = [0.0; N];
-        for (quad, theta) in theta[self.first[cell]..][..self.width].chunks(4).enumerate() {
-            let theta = theta
-                .try_into()
-                .unwrap_or_else(|_| std::array::from_fn(|k| theta.get(k).copied().unwrap_or(0.0)));
-            let [a, b, c, d]: [f64; 4] = theta;
-            for (sum, p) in piece.iter_mut().zip(self.powers(cell, quad)) {
-                *sum += (a * p[0] + b * p[1]) + (c * p[2] + d * p[3]);
+    pub(super) fn piece<const N: usize, const L: usize>(
+        &self,
+        cell: usize,
+        theta: &[Lanes<L>],
+    ) -> [Lanes<L>; N] {
+        let mut piece = [Lanes::ZERO; N];
+        for (place, &factor) in theta[self.first[cell]..][..self.width].iter().enumerate() {
+            for (sum, coefficient) in piece.iter_mut().zip(self.function::<N>(cell, place)) {
+                *sum += factor * coefficient;
             }
         }
         piece
+    }
+
+    /// For every cell, `piece` plus the log of the cell's length.
+    #[inline(always)]
+    pub(super) fn log_masses<const N: usize, const L: usize>(
+        &self,
+        theta: &[Lanes<L>],
+        pieces: &mut Vec<[Lanes<L>; N]>,
+    ) {
+        pieces.clear();
+        for (cell, &log_length) in self.log_lengths.iter().enumerate() {
+            let mut piece = self.piece(cell, theta);
+            piece[0] += log_length;
+            pieces.push(piece);
+        }
     }
 }

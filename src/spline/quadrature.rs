@@ -1,9 +1,12 @@
 //! Integrals of the exponential of a polynomial, to about 12 digits however sharp its peak.
 //!
 //! An interval is halved until the polynomial varies little enough on each panel for a 16-point
-//! Gauss-Legendre rule. Panels far below the level of interest are dropped.
+//! Gauss-Legendre rule. Panels far below the level of interest are dropped. The polynomials of
+//! several rows may share their panels, each in its own lane.
 
-use super::margin::Margin;
+use std::ops::{Add, Mul};
+
+use super::lanes::{Lanes, any};
 use super::math::exp;
 
 const HALF_NODES: [f64; 8] = [
@@ -28,6 +31,15 @@ const HALF_WEIGHTS: [f64; 8] = [
 ];
 pub const NODES: [f64; 16] = mirrored(HALF_NODES, -1.0);
 pub const WEIGHTS: [f64; 16] = mirrored(HALF_WEIGHTS, 1.0);
+/// A rule of half as many points, for the panels on which the polynomial is nearly straight.
+const FEW_NODES: [f64; 8] = mirrored(
+    [0.18343464249564978, 0.525532409916329, 0.7966664774136267, 0.9602898564975362],
+    -1.0,
+);
+const FEW_WEIGHTS: [f64; 8] = mirrored(
+    [0.36268378337836166, 0.3137066458778869, 0.22238103445337443, 0.10122853629037706],
+    1.0,
+);
 
 /// The most coefficients that a piece may have.
 pub const MAX_ORDER: usize = 16;
@@ -36,14 +48,17 @@ const OVERFLOW: f64 = 710.0;
 /// Past this size, a coefficient's rounding error would swamp the integral.
 const HUGE: f64 = 1e15;
 
-const fn mirrored(half: [f64; 8], sign: f64) -> [f64; 16] {
-    let (mut full, mut k) = ([0.0; 16], 0);
-    while k < 8 {
-        (full[7 - k], full[8 + k]) = (sign * half[k], half[k]);
+const fn mirrored<const H: usize, const N: usize>(half: [f64; H], sign: f64) -> [f64; N] {
+    let (mut full, mut k) = ([0.0; N], 0);
+    while k < H {
+        (full[H - 1 - k], full[H + k]) = (sign * half[k], half[k]);
         k += 1;
     }
     full
 }
+
+/// The coefficients of a polynomial, from the constant up, in each lane.
+pub type Piece<const N: usize, const L: usize> = [Lanes<L>; N];
 
 /// How finely to split.
 #[derive(Clone, Copy)]
@@ -70,6 +85,8 @@ pub struct Panel {
 }
 
 impl Panel {
+    pub const WHOLE: Self = Self { centre: 0.0, radius: 1.0 };
+
     #[inline(always)]
     pub fn between(from: f64, to: f64) -> Self {
         Self { centre: 0.5 * (from + to), radius: 0.5 * (to - from) }
@@ -90,26 +107,37 @@ impl Panel {
         }
         (nodes, masses)
     }
+}
 
-    /// The piece as a polynomial in a coordinate that runs from -1 to 1 across the panel.
-    #[inline(always)]
-    fn zoom<const N: usize>(self, piece: &[f64; N]) -> [f64; N] {
-        let (mut local, mut scale) = (*piece, 1.0);
-        for done in 0..N {
-            for k in (done..N - 1).rev() {
-                local[k] += self.centre * local[k + 1];
-            }
-            // A constant may span a panel so wide that powers of its radius overflow.
-            local[done] = if local[done] == 0.0 { 0.0 } else { local[done] * scale };
-            scale *= self.radius;
+/// The piece as a polynomial in a coordinate that runs from -1 to 1 across a panel.
+#[inline(always)]
+pub fn zoom<const N: usize, const L: usize>(
+    piece: &Piece<N, L>,
+    centre: Lanes<L>,
+    radius: Lanes<L>,
+) -> Piece<N, L> {
+    let (mut local, mut scale) = (*piece, Lanes::from(1.0));
+    for done in 0..N {
+        for k in (done..N - 1).rev() {
+            local[k] += centre * local[k + 1];
         }
-        local
+        // A constant may span a panel so wide that powers of its radius overflow.
+        local[done] = local[done].zip(scale, |c, scale| if c == 0.0 { 0.0 } else { c * scale });
+        scale = scale * radius;
     }
+    local
 }
 
 #[inline(always)]
-pub fn horner<const N: usize>(piece: &[f64; N], t: f64) -> f64 {
-    piece[..N - 1].iter().rev().fold(piece[N - 1], |sum, c| sum * t + c)
+pub fn horner<T, const N: usize>(piece: &[T; N], t: f64) -> T
+where
+    T: Copy + Add<Output = T> + Mul<f64, Output = T>,
+{
+    let mut sum = piece[N - 1];
+    for k in (0..N - 1).rev() {
+        sum = sum * t + piece[k];
+    }
+    sum
 }
 
 #[inline(always)]
@@ -121,8 +149,28 @@ pub fn total(values: [f64; 16]) -> f64 {
 
 /// How far a zoomed piece can stray from its central value, with each power `growth` times dearer.
 #[inline(always)]
-fn variation<const N: usize>(local: &[f64; N], growth: f64) -> f64 {
-    local[1..].iter().rev().fold(0.0, |sum, c| sum * growth + c.abs())
+fn variation<const N: usize, const L: usize>(local: &Piece<N, L>, growth: f64) -> Lanes<L> {
+    let mut sum = Lanes::ZERO;
+    for k in (1..N).rev() {
+        sum = sum * growth + local[k].map(f64::abs);
+    }
+    sum
+}
+
+/// The nodes and weights that integrate the exponential of a zoomed piece to 12 digits of one.
+#[inline(always)]
+pub fn rule_for<const N: usize, const L: usize>(
+    local: &Piece<N, L>,
+) -> (&'static [f64], &'static [f64]) {
+    let top = local[0] + variation(local, 1.0);
+    // The rule's error goes as the 16th power of the variation, or more slowly.
+    let limit = top.map(|top| 2.2 + 0.14 * (-top).max(0.0));
+    let bent = variation(local, 5.5);
+    if any::<L>(|k| bent.0[k] > limit.0[k]) {
+        (&NODES, &WEIGHTS)
+    } else {
+        (&FEW_NODES, &FEW_WEIGHTS)
+    }
 }
 
 /// Reusable room for the panels that wait their turn.
@@ -138,45 +186,53 @@ impl Splitter {
         self.waiting.push(whole);
     }
 
-    /// The next panel from the left on which `piece` varies little enough.
+    /// The next panel from the left on which `piece` varies little enough, and its zoom there.
     #[inline(always)]
-    pub fn next<const N: usize>(&mut self, piece: &[f64; N], accuracy: Accuracy) -> Option<Panel> {
+    pub fn next<const N: usize, const L: usize>(
+        &mut self,
+        piece: &Piece<N, L>,
+        accuracy: Accuracy,
+    ) -> Option<(Panel, Piece<N, L>)> {
         while let Some(panel) = self.waiting.pop() {
-            let local = panel.zoom(piece);
-            let reach = variation(&local, 1.0);
-            let top = local[0] + reach;
-            if top < accuracy.negligible {
-                continue;
-            }
-            let limit = accuracy.variation + accuracy.leniency * (-4.0 - top).max(0.0);
+            let local = zoom(piece, panel.centre.into(), panel.radius.into());
             // The rule's error grows faster with the higher powers.
-            if variation(&local, 2.8) > limit && reach < HUGE && local[0] < OVERFLOW {
+            let (reach, bent) = (variation(&local, 1.0), variation(&local, 2.8));
+            let top = local[0] + reach;
+            let is_negligible = |k: usize| top.0[k] < accuracy.negligible;
+            let limit =
+                top.map(|top| accuracy.variation + accuracy.leniency * (-4.0 - top).max(0.0));
+            let is_rough = |k: usize| {
+                (bent.0[k] > limit.0[k]) & (reach.0[k] < HUGE) & (local[0].0[k] < OVERFLOW)
+            };
+            if any::<L>(|k| is_rough(k) & !is_negligible(k)) {
                 self.waiting.extend([panel.half(1.0), panel.half(-1.0)]);
-            } else {
-                return Some(panel);
+            } else if any::<L>(|k| !is_negligible(k)) {
+                return Some((panel, local));
             }
         }
         None
     }
 
-    /// A value that `theta`'s spline plus the log length of its cell takes, and exceeds by at most
-    /// 20. NaN if the spline is too steep.
+    /// A value that one of the pieces takes, and that none exceeds by over 20. NaN in all lanes if
+    /// any is too steep.
     #[inline(always)]
-    pub fn peak<const N: usize>(&mut self, margin: &Margin, theta: &[f64]) -> f64 {
-        let mut best = f64::NEG_INFINITY;
-        for cell in 1..margin.breaks.len() {
-            let mut piece = margin.piece::<N>(cell, theta);
-            piece[0] += margin.log_lengths[cell];
-            if !piece.iter().all(|c| c.abs() < HUGE) {
-                return f64::NAN;
-            }
-            self.start(Panel::between(-1.0, 1.0));
+    pub fn peak<const N: usize, const L: usize>(&mut self, pieces: &[Piece<N, L>]) -> Lanes<L> {
+        let (mut best, mut sizes) = (Lanes::from(f64::NEG_INFINITY), Lanes::<L>::ZERO);
+        for piece in pieces {
+            best = best.max(piece[0]);
+            sizes += piece[0].map(f64::abs) + variation(piece, 1.0);
+        }
+        if !sizes.0.iter().all(|&size| size < HUGE) {
+            return f64::NAN.into();
+        }
+        for piece in pieces {
+            self.start(Panel::WHOLE);
             while let Some(panel) = self.waiting.pop() {
-                let local = panel.zoom(&piece);
+                let local = zoom(piece, panel.centre.into(), panel.radius.into());
                 best = best.max(local[0]);
-                if local[0] + variation(&local, 1.0) > best + 20.0 {
-                    let uphill = local[1].signum();
-                    self.waiting.extend([panel.half(-uphill), panel.half(uphill)]);
+                let top = local[0] + variation(&local, 1.0);
+                if any::<L>(|k| top.0[k] > best.0[k] + 20.0) {
+                    self.waiting.extend([panel.half(1.0), panel.half(-1.0)]);
                 }
             }
         }
@@ -196,10 +252,21 @@ mod tests {
             let height = -(sd * std::f64::consts::TAU.sqrt()).ln();
             let piece = [height - 0.5 * mean * mean * precision, mean * precision, -0.5 * precision];
             let mut splitter = Splitter::default();
-            splitter.start(Panel::between(-1.0, 1.0));
-            let panels = std::iter::from_fn(|| splitter.next(&piece, Accuracy::TOTAL));
-            let mass: f64 = panels.map(|panel| total(panel.masses(&piece).1)).sum();
+            splitter.start(Panel::WHOLE);
+            let lanes = piece.map(Lanes::<1>::from);
+            let panels = std::iter::from_fn(|| splitter.next(&lanes, Accuracy::TOTAL));
+            let mass: f64 = panels.map(|(panel, _)| total(panel.masses(&piece).1)).sum();
             prop_assert!((mass - 1.0).abs() < 1e-10);
+        }
+
+        #[test]
+        fn the_short_rule_is_taken_only_where_it_agrees_with_the_long_one(
+            level in -40.0..0.0f64, a in -4.0..4.0f64, b in -0.7..0.7f64, c in -0.15..0.15f64,
+        ) {
+            let piece = [level, a, b, c];
+            let (nodes, weights) = rule_for(&piece.map(Lanes::<1>::from));
+            let terms = nodes.iter().zip(weights).map(|(&t, w)| w * horner(&piece, t).exp());
+            prop_assert!((terms.sum::<f64>() - total(Panel::WHOLE.masses(&piece).1)).abs() < 1e-11);
         }
     }
 }

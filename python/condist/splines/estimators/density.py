@@ -60,8 +60,7 @@ class SplineDensity(DensityMixin, SplineModel[Extent], kind="spline_density"):
 
     def _relative(self, reference: list[Floats]) -> FittedFunction:
         # The last column is the axis of the integral, but no time or response.
-        flat = replace(self._function.space, has_axis=False)
-        return replace(self._function, space=flat).less_section(reference)
+        return replace(self._function, space=self._function.space.flat).less_section(reference)
 
     def _used_columns(self, labels: list[str]) -> list[int]:
         return [0] if len(labels) == 1 else super()._used_columns(labels)

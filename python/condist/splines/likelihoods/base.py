@@ -139,9 +139,9 @@ class Likelihood(ABC, Generic[Context]):
     def _design(self, space: Space) -> _core.SplineDesign:
         return space.design(space.columns(self.data.matrix), len(self.data), self.runner.threads)
 
-    def _joint_design(self, space: Space, axis: Floats) -> _core.SplineDesign:
+    def _flat_design(self, space: Space, axis: Floats) -> _core.SplineDesign:
         columns = [*space.columns(self.data.matrix), axis]
-        return space.joint_design(columns, len(self.data), self.runner.threads)
+        return space.flat.design(columns, len(self.data), self.runner.threads)
 
     def _cluster_sandwich(self, scores: ClusterScores, is_plain: bool = False) -> Sandwich | None:
         """For rows that are single observations, however weighted. None if they are nominal."""

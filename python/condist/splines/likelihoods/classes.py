@@ -68,28 +68,29 @@ class Multinomial(Likelihood[None]):
         self, space: Space, design: _core.SplineDesign, coefficients: Floats, full: bool
     ) -> Derivatives:
         local, labels = space.to_local(coefficients), self.data.target.astype(np.uintp)
-        is_dense = full and len(self.names) > _MOST_SPARSE
+        is_full = all(len(margin.breaks) == 2 for margin in space.margins[:-1])
+        is_dense = full and (is_full or len(self.names) > _MOST_SPARSE)
         sums = design.softmax(local, labels, self.data.weights, full and not is_dense)
         at = space.from_local(sums)
         return at._replace(information=self._information(space, local)) if is_dense else at
 
     def _information(self, space: Space, local: Floats) -> Floats:
-        """By matrix products, which beat sums over all pairs of very many classes."""
+        """By matrix products, which beat sparse sums if no entry is zero or classes are many."""
         data, contrasts = self.data, space.axis.spectral[:, 1:]
         count, width = contrasts.shape[1], space.dimension // len(contrasts)
         basis = space.covariate_basis
-        products, moments = np.zeros((width * count,) * 2), np.zeros((width * width, count + 1))
+        products, moments = np.zeros((width * count,) * 2), np.zeros((count + 1, width, width))
         for rows in np.array_split(np.arange(len(data)), 1 + len(data) // _SLAB):
             design = space.design(space.columns(data.matrix[rows]), len(rows), self.runner.threads)
             chances = softmax(multiply(design, local), axis=1)
             values = multiply(design, basis) * np.sqrt(data.row_weights[rows, None])
             means = (values[:, :, None] * (chances @ contrasts)[:, None]).reshape(len(rows), -1)
             products -= means.T @ means
-            moments += (values[:, :, None] * values[:, None]).reshape(len(rows), -1).T @ chances
+            moments += (chances.T[:, None] * values.T) @ values
+        pairs = contrasts[:, :, None] * contrasts[:, None]
         grid = np.zeros((width, count + 1, width, count + 1))
         grid[:, 1:, :, 1:] = products.reshape(width, count, width, count)
-        for (a, b), sums in zip(np.ndindex(width, width), moments, strict=True):
-            grid[a, 1:, b, 1:] += (contrasts.T * sums) @ contrasts
+        grid[:, 1:, :, 1:] += np.tensordot(moments, pairs, (0, 0)).transpose(0, 2, 1, 3)
         return space.from_grid(grid)
 
     def residuals(self, fit: Fit[None]) -> Floats | None:

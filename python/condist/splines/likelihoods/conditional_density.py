@@ -56,12 +56,12 @@ class ConditionalDensity(Likelihood[Extent]):
         span = span_of(reading.support, space.axis, sample)
         limits = np.array(span[:1]), np.array(span[1:])
 
-        joint = self._joint_design(space, self.values)
-        _, observed, gram = space.from_joint(joint.sums(weights, weights))
+        joint = self._flat_design(space, self.values)
+        _, observed, gram = space.flat.from_local(joint.sums(weights, weights))
         surplus = np.zeros(space.dimension)
         for (values,), share in stand_ins([reading]):
-            moved = self._joint_design(space, values)
-            surplus += share * (space.from_local_sums(moved.sums(weights, None)[1]) - observed)
+            moved = self._flat_design(space, values)
+            surplus += share * (space.flat.from_local_sums(moved.sums(weights, None)[1]) - observed)
         design = self._design(space)
 
         def bound(design: _core.SplineDesign, weights: Floats | None, seen: Floats) -> Evaluate:
@@ -76,14 +76,14 @@ class ConditionalDensity(Likelihood[Extent]):
             some, values = replace(self, data=data.take(rows)), self.values[rows]
             if reading.radii is not None:
                 values = reading.centres[rows] + reading.radii[rows] * np.resize(NODES, len(rows))
-            sums = some._joint_design(space, values).sums(weights[rows], None)[1]
-            return bound(some._design(space), some.data.weights, space.from_local_sums(sums))
+            sums = some._flat_design(space, values).sums(weights[rows], None)[1]
+            return bound(some._design(space), some.data.weights, space.flat.from_local_sums(sums))
 
         def scores(coefficients: Floats, clusters: Clusters) -> Floats:
             local = space.to_local(coefficients)
             sums = design.integral(local, space.axis.pieces, limits, data.weights, True, clusters)
-            seen = joint.cluster_sums(weights, clusters)
-            return space.from_cluster_sums(seen + sums[1], clusters[1])
+            seen = space.flat.from_cluster_sums(joint.cluster_sums(weights, clusters), clusters[1])
+            return seen + space.from_cluster_sums(sums[1], clusters[1])
 
         start = np.zeros(space.dimension)
         start[space.slices[len(space.margins) - 1,]] = log_histogram(space.axis, response)

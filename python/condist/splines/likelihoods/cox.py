@@ -17,8 +17,6 @@ from condist.storage import Record
 
 #: Past this, the product of a hazard ratio and the baseline could overflow.
 LARGEST_LOG = 350
-#: How many numbers a dense table of rows by functions may hold.
-_SLAB = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +101,8 @@ class Cox(SurvivalLikelihood[Baseline]):
 
         def scores(coefficients: Floats, clusters: Clusters) -> Floats:
             eta = multiply(design, space.to_local(coefficients))[:, 0]
-            basis = space.covariate_basis
-            labels, sums = clusters[0][sets.rows].astype(np.intp), []
-            for part in np.array_split(
-                basis, min(1 + basis.shape[1] * len(eta) // _SLAB, space.dimension), axis=1
-            ):
-                residuals = sets.score_residuals(eta, multiply(design, np.ascontiguousarray(part)))
-                sums += [np.bincount(labels, column, clusters[1]) for column in residuals.T]
-            return np.array(sums, float).T
+            sums = sets.cluster_scores(design, eta, (clusters[0][sets.rows], clusters[1]))
+            return space.from_cluster_sums(sums, clusters[1])
 
         # Plain maximum likelihood gets the plain sandwich of Lin and Wei (1989), as in R.
         sandwich = self._cluster_sandwich(scores, is_plain=penalty == 0)

@@ -19,7 +19,7 @@ from condist.splines.likelihoods.support import Span
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Clusters, Derivatives, Space
+from condist.splines.space.tensor import Clusters, Derivatives, Space, multiply
 from condist.splines.space.variables import Variable, covariates
 from condist.storage import Record
 from condist.terms import TIME, Terms, added, spline
@@ -87,9 +87,10 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         """The fit to exact times, whose rows are those at ``taken`` among ours."""
         time, weights, threads = self.variables[-1], data.row_weights, self.runner.threads
         columns = space.columns(data.matrix)
-        joint = space.joint_design([*columns, rows.stop], len(data), threads)
-        _, observed, gram = space.from_joint(joint.sums(weights * rows.event, weights))
+        joint = space.flat.design([*columns, rows.stop], len(data), threads)
+        _, observed, gram = space.flat.from_local(joint.sums(weights * rows.event, weights))
         design, limits = space.design(columns, len(data), threads), (rows.start, rows.stop)
+        is_additive = (len(space.margins) - 1,) in space.products
 
         def bound(design: _core.SplineDesign, part: Any, seen: Floats) -> Evaluate:
             own = None if data.weights is None else data.weights[part]
@@ -97,23 +98,32 @@ class Hazard(SurvivalLikelihood[FollowUp]):
 
             def evaluate(coefficients: Floats, full: bool) -> Derivatives:
                 local = space.to_local(coefficients)
-                sums = design.integral(local, space.axis.pieces, ends, own, False, full)
-                return space.from_local(sums).plus_linear(seen, coefficients)
+                if full and is_additive:
+                    at = _additive_integral(
+                        space, design, coefficients, ends, weights[part], threads
+                    )
+                else:
+                    at = space.from_local(
+                        design.integral(local, space.axis.pieces, ends, own, False, full)
+                    )
+                return at.plus_linear(seen, coefficients)
 
             return evaluate
 
         def restricted(sample: Integers) -> Evaluate:
             part = np.flatnonzero(np.isin(np.arange(len(self.data))[taken], sample))
             some = [values[part] for values in (*columns, rows.stop)]
-            joint = space.joint_design(some, len(part), threads)
-            seen = space.from_local_sums(joint.sums((weights * rows.event)[part], None)[1])
+            joint = space.flat.design(some, len(part), threads)
+            seen = space.flat.from_local_sums(joint.sums((weights * rows.event)[part], None)[1])
             return bound(space.design(some, len(part), threads), part, seen)
 
         def scores(coefficients: Floats, clusters: Clusters) -> Floats:
             local, clusters = space.to_local(coefficients), (clusters[0][taken], clusters[1])
             sums = design.integral(local, space.axis.pieces, limits, data.weights, False, clusters)
-            seen = joint.cluster_sums(weights * rows.event, clusters)
-            return space.from_cluster_sums(seen + sums[1], clusters[1])
+            seen = space.flat.from_cluster_sums(
+                joint.cluster_sums(weights * rows.event, clusters), clusters[1]
+            )
+            return seen + space.from_cluster_sums(sums[1], clusters[1])
 
         # The start is the rate in each cell, since skewed times make a constant a poor one.
         breaks = space.axis.breaks
@@ -143,6 +153,42 @@ def lifetimes(fit: Fit[FollowUp], matrix: Floats, n_jobs: int | None) -> SplineH
 def log_likelihoods(forecast: SplineHazardDistributions, rows: SurvivalTimes) -> Floats:
     before, after = forecast.cumulative_hazard([rows.start, rows.stop])
     return rows.event * forecast._ask("log", rows.stop[None])[0] - (after - before)
+
+
+def _additive_integral(
+    space: Space,
+    design: _core.SplineDesign,
+    coefficients: Floats,
+    limits: tuple[Floats, Floats],
+    weights: Floats,
+    threads: int,
+) -> Derivatives:
+    """Minus the integrated hazards, where no term joins the time with a covariate.
+
+    All rows then share one curve, so the information needs no sums for each pair of its functions.
+    """
+    axis, rows, is_timed = space.axis, len(weights), np.zeros(space.dimension, bool)
+    is_timed[space.slices[len(space.margins) - 1,]] = True
+    local, fixed = space.to_local(coefficients), space.covariate_basis
+    value, sums, _ = design.integral(local, axis.pieces, limits, weights, False, False)
+    cross = -fixed.T @ sums.reshape(len(fixed), -1) @ axis.spectral[:, 1:]
+
+    # Splitting eta at its mean over the rows keeps both factors in range.
+    eta = multiply(design, fixed @ coefficients[~is_timed, None])[:, 0]
+    curve, risks = np.append(eta.mean(), coefficients[is_timed]), weights * np.exp(eta - eta.mean())
+    baseline = Space((axis,), ((0,),), has_axis=True)
+    theta, constant = baseline.to_local(curve), baseline.design([], rows, threads)
+    timed = baseline.from_local(constant.integral(theta, axis.pieces, limits, risks, False, True))
+    times, cumulative = np.concatenate(limits)[:, None], np.empty((1, 2 * rows))
+    span = float(times.min()), float(times.max())
+    axis.pieces.answer("cumulative", theta, span, False, times, cumulative, threads)
+    expected = risks * (cumulative[0, rows:] - cumulative[0, :rows])
+
+    information = space.across_axis(design.sums(expected, expected)[2])
+    information[np.ix_(is_timed, is_timed)] = timed.information[1:, 1:]
+    information[np.ix_(~is_timed, is_timed)] = cross
+    information[np.ix_(is_timed, ~is_timed)] = cross.T
+    return Derivatives(value, space.from_local_sums(sums), information)
 
 
 def _time_before(times: Floats, data: Dataset, breaks: Floats) -> Floats:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from condist import _core
 from condist._typing import Floats
 from condist.data.survival import SurvivalTimes
+from condist.splines.space.tensor import Clusters
 
 #: The most steps that Efron's rule takes through copies of tied rows.
 _MOST_STEPS = 200_000
@@ -88,50 +90,47 @@ class RiskSets:
     @np.errstate(over="ignore", invalid="ignore")
     def sweep(self, eta: Floats) -> Sweep:
         """``eta`` has a value for each entry."""
-        level = (eta.max() + eta.min()) / 2
-        risks = self._weights * np.exp(eta - level)
-        dying = risks * self._is_event
-        tied = self._by_time(dying)
-        # Rounding in the rows that have left must not take a risk set below its own events.
-        sums = np.maximum(np.cumsum(risks)[self._last], tied)
-        if self._has_ties:
-            sums = sums[self.step_times] - self._gone * tied[self.step_times]
+        level, risks, dying, sums = self._risk_sums(eta)
         value = self.events @ (eta - level) - self.step_weights @ np.log(sums)
         hazards = self.step_weights / sums
-        squares, at_last = hazards / sums, np.zeros(len(eta))
-        never = np.zeros(len(eta), dtype=bool)
+        squares, never = hazards / sums, np.zeros(len(eta), dtype=bool)
         if not self._has_ties:
+            at_last = np.zeros(len(eta))
             at_last[self._last] = squares
             expected = risks * _from_here_on(hazards)[self._groups]
             return Sweep(value, hazards, level, expected, [(risks, _from_here_on(at_last), never)])
 
-        # A step's sum mixes those with and without the tied events, less their difference squared.
-        def by_time(values: Floats) -> Floats:
-            return np.asarray(np.bincount(self.step_times, values), np.float64)
-
-        jumps, spared = by_time(hazards), by_time(hazards * self._gone)
+        jumps, spared = self._over_steps(hazards), self._over_steps(hazards * self._gone)
         expected = risks * _from_here_on(jumps)[self._groups] - dying * spared[self._groups]
-        at_last[self._last] = by_time(squares * (1 - self._gone))
-        at_last[self._first - 1] += by_time(squares * self._gone) * (self._first > 0)
-        restarts, mixed = never.copy(), by_time(squares * self._gone * (1 - self._gone))
+        (rates, mixed), restarts = self._mixtures(squares), never.copy()
         restarts[self._first] = True
         corrections = [
-            (risks, _from_here_on(at_last), never),
+            (risks, _from_here_on(rates), never),
             (dying, -mixed[self._groups], restarts),
         ]
         return Sweep(value, jumps, level, expected, corrections)
 
-    def score_residuals(self, eta: Floats, values: Floats) -> Floats:
-        """Each entry's share of the score of some covariates, which ``values`` has as columns.
+    def cluster_scores(self, design: _core.SplineDesign, eta: Floats, clusters: Clusters) -> Floats:
+        """For each cluster of entries, the score of each local function (Lin and Wei, 1989).
 
-        It is the integral of the covariate less its risk set's mean over the entry's martingale.
+        It is the integral of the function less its risk set's mean over the entries' martingales.
         """
-        risks, hazards, means = self.steps(eta, values)
-        totals = np.add.reduceat(means * self.step_weights[:, None], self._first_steps)
-        at_events = (totals / self._by_time(self.events)[:, None])[self._groups]
-        rates = hazards[:, None]
-        compensator = values * self.while_at_risk(rates) - self.while_at_risk(rates * means)
-        return self.events[:, None] * (values - at_events) - risks[:, None] * compensator
+        _, risks, _, sums = self._risk_sums(eta)
+        hazards, events = self.step_weights / sums, np.flatnonzero(self._is_event)
+        rates, mixed = self._mixtures(hazards / sums)
+        # An event takes its own time's mean from the sums without and with the tied events.
+        times = self._groups[events]
+        shares = self.events[events] / self._by_time(self.events)[times]
+        spared = risks[events] * mixed[times]
+        without = spared - shares * self._over_steps(hazards * self._gone)[times]
+        within = -spared - shares * self._over_steps(hazards * (1 - self._gone))[times]
+        places = np.append(self._first[times] - 1, self._last[times])
+        order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
+        at, owners = (values[order].astype(np.uintp) for values in (places, np.tile(events, 2)))
+        means = design.running_cluster_sums(
+            risks, rates, (at, owners, np.append(without, within)[order]), clusters
+        )
+        return means + design.cluster_sums(self.events - self.sweep(eta).expected, clusters)
 
     def while_at_risk(self, rates: Floats) -> Floats:
         """For each entry, the sum of each column of ``rates`` over the steps that hold it."""
@@ -150,6 +149,32 @@ class RiskSets:
         sums[:, 0] = np.maximum(sums[:, 0], tied[:, 0])
         sums = sums[self.step_times] - self._gone[:, None] * tied[self.step_times]
         return risks, self.step_weights / sums[:, 0], sums[:, 1:] / sums[:, :1]
+
+    def _risk_sums(self, eta: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """A level of eta, the risks at it of all entries and of events, and each step's sum."""
+        level = (eta.max() + eta.min()) / 2
+        risks = self._weights * np.exp(eta - level)
+        dying = risks * self._is_event
+        tied = self._by_time(dying)
+        # Rounding in the rows that have left must not take a risk set below its own events.
+        sums = np.maximum(np.cumsum(risks)[self._last], tied)
+        if self._has_ties:
+            sums = sums[self.step_times] - self._gone * tied[self.step_times]
+        return level, risks, dying, sums
+
+    def _mixtures(self, factors: Floats) -> tuple[Floats, Floats]:
+        """A step's sum mixes the running sums with and without the tied events.
+
+        This gives each running sum's share of the steps' ``factors``, and for each time their sum
+        times the variance of the mixture.
+        """
+        shares, without = np.zeros(len(self.rows)), factors * self._gone
+        shares[self._last] = self._over_steps(factors - without)
+        shares[self._first - 1] += self._over_steps(without) * (self._first > 0)
+        return shares, self._over_steps(without * (1 - self._gone))
+
+    def _over_steps(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self.step_times, values), np.float64)
 
     def _by_time(self, values: Floats | NDArray[np.bool_]) -> Floats:
         return np.asarray(np.bincount(self._groups, values), np.float64)

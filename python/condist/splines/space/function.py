@@ -54,15 +54,13 @@ class FittedFunction(Record, kind="function"):
 
     def values(self, columns: Sequence[Floats], rows: int, threads: int) -> Floats:
         """The function at points, given a column for each margin."""
-        design = self.space.joint_design(columns, rows, threads)
-        return multiply(design, self.local.reshape(-1, 1))[:, 0]
+        return multiply(self.space.flat.design(columns, rows, threads), self._flat_local)[:, 0]
 
     def estimate(self, columns: Sequence[Floats], rows: int, threads: int) -> Estimate:
         """`values` with standard errors."""
-        design, variances = self.space.joint_design(columns, rows, threads), np.empty(rows)
-        design.quadratic_forms(self._local_covariance, variances)
-        values = multiply(design, self.local.reshape(-1, 1))[:, 0]
-        return Estimate(values, np.sqrt(np.maximum(variances, 0)))
+        design, variances = self.space.flat.design(columns, rows, threads), np.empty(rows)
+        design.quadratic_forms(self._flat_covariance, variances)
+        return Estimate(multiply(design, self._flat_local)[:, 0], np.sqrt(np.maximum(variances, 0)))
 
     def rescaled(self, scale: float = 1, shift: float = 0, dispersion: float = 1) -> Self:
         """``scale * function + shift``, with a covariance that allows for ``dispersion``."""
@@ -131,5 +129,9 @@ class FittedFunction(Record, kind="function"):
         return FittedFunction(space, mapping @ self.coefficients, covariance, gram)
 
     @cached_property
-    def _local_covariance(self) -> Floats:
-        return self.space.local_covariance(self.covariance)
+    def _flat_local(self) -> Floats:
+        return self.space.flat.to_local(self.coefficients)
+
+    @cached_property
+    def _flat_covariance(self) -> Floats:
+        return self.space.flat.local_covariance(self.covariance)

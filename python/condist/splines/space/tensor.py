@@ -1,7 +1,7 @@
 """The estimation space: a hierarchical sum of tensor products of margins."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate, combinations
 from math import prod
@@ -64,6 +64,11 @@ class Space(Record, kind="space"):
         return self.margins[-1] if self.has_axis else _CONSTANT
 
     @cached_property
+    def flat(self) -> "Space":
+        """The same functions and coefficients, with the axis as a variable like the others."""
+        return replace(self, has_axis=False)
+
+    @cached_property
     def slices(self) -> dict[Term, slice]:
         """Where each term's coefficients stand."""
         return self._lay_out(subterms([(), *self.products]))
@@ -102,15 +107,6 @@ class Space(Record, kind="space"):
             return _core.SplineDesign([_CONSTANT.pieces], [np.zeros(rows)], [[0]], threads)
         return _design(self.margins[:count], columns[:count], self._blocks, threads)
 
-    def joint_design(
-        self, columns: Sequence[Floats], rows: int, threads: int
-    ) -> _core.SplineDesign:
-        """The local functions of all variables. It takes `to_local`, flattened."""
-        if not self.has_axis:
-            return self.design(columns, rows, threads)
-        blocks = [(*block, len(self.margins) - 1) for block in self._blocks]
-        return _design(self.margins, columns, blocks, threads)
-
     def to_local(self, coefficients: Floats) -> Floats:
         """A function's local coefficients. A leading dimension numbers several functions."""
         shape = *coefficients.shape[:-1], self._transform.shape[1], self.axis.dimension
@@ -147,16 +143,6 @@ class Space(Record, kind="space"):
         grid = by_axis.reshape(count, -1, self.axis.dimension).transpose(1, 2, 0)
         grid = self._transform.T @ grid.reshape(len(grid), -1)
         return grid.reshape(len(grid), -1, count)[self._places].T
-
-    def from_joint(self, sums: tuple[float, Floats, Floats]) -> Derivatives:
-        """`from_local` for a `joint_design`."""
-        if not self.has_axis:
-            return self.from_local(sums)
-        value, gradient, matrix = sums
-        shape = self._transform.shape[0], self.axis.dimension
-        by_axis = matrix.reshape(shape * 2).transpose(1, 3, 0, 2)
-        information = self._contract_axis(self._transformed(by_axis))
-        return Derivatives(value, self.from_local_sums(gradient), information)
 
     @cached_property
     def covariate_basis(self) -> Floats:
