@@ -19,11 +19,13 @@ from condist.splines.estimators.covariates import CentralIntervals, CovariateMod
 from condist.splines.likelihoods.conditional_density import ConditionalDensity
 from condist.splines.likelihoods.families import Gaussian
 from condist.splines.likelihoods.fit import Fit
-from condist.splines.likelihoods.regression import Regression
+from condist.splines.likelihoods.regression import Noise, Regression
 from condist.splines.likelihoods.ridge import Ridge, normal_scores
 from condist.splines.likelihoods.support import Extent, densities
 from condist.splines.selection.candidate import Candidate
+from condist.splines.selection.defaults import default_candidates
 from condist.splines.space.filling import Resolution
+from condist.splines.space.knots import OrderStatistics, unwarped, warp_of, warped
 from condist.terms import RESPONSE, Terms, added, spline
 
 #: Covariates all but determine a response if they leave this share of its variance.
@@ -81,7 +83,11 @@ class SplineConditionalDensity(
             data, plain = self._dataset(X, y, sample_weight, groups=groups), spline(RESPONSE)
             spec = (self.terms or plain).spec_of(RESPONSE) or plain.specs[0]
             likelihood = ConditionalDensity(data, runner, spec, data.target)
-            fit = (self._tamed if spec in plain.specs else self._select)(likelihood)
+            values = _tamed(likelihood) if spec in plain.specs else data.target
+            fit = self._select(replace(likelihood, values=values))
+            if count := np.count_nonzero(values != data.target):
+                note = f"The {count} responses far from all others are left to the tails."
+                fit = replace(fit, notes=(*fit.notes, note))
             fit = self._confined(fit, likelihood) if spec.is_automatic else fit
             drift = DensityDrift.fit(data, partial(self._forecast, fit), spec.support)
             return self._adopt(replace(fit, context=replace(fit.context, drift=drift)))
@@ -111,21 +117,6 @@ class SplineConditionalDensity(
         below, above = forecast.cdf(observed), forecast.ccdf(observed)
         return np.where(below < above, ndtri(below), -ndtri(above))
 
-    def _tamed(self, likelihood: ConditionalDensity) -> Fit[Extent]:
-        """A spline that reached a wild value could send the most extreme rows' mass out there."""
-        data, y = likelihood.data, likelihood.data.target
-        values = y.clip(*inner_range(y, data.row_weights, max(1, data.size ** (1 / 3) / 2)))
-        is_wild = 1.0 * (values != y)
-        fit = self._select(replace(likelihood, values=values))
-        # Far responses that the covariates explain are no outliers. One or two always seem so.
-        if data.total(is_wild) > 2:
-            whole = self._select(likelihood)
-            before, after = (self._forecast(each, data.matrix).crps(y) for each in (fit, whole))
-            if data.total(before - after) >= data.total(is_wild * before) / 2:
-                return whole
-        note = f"The {is_wild.sum():.0f} responses far from all others are left to the tails."
-        return replace(fit, notes=(*fit.notes, note)) if is_wild.any() else fit
-
     def _confined(self, fit: Fit[Extent], likelihood: ConditionalDensity) -> Fit[Extent]:
         """The fit with a `Ridge`, if the covariates all but determine the response."""
         data, sample = likelihood.data, likelihood.variables[-1].sample
@@ -139,14 +130,10 @@ class SplineConditionalDensity(
         if gain < -np.log(_UNEXPLAINED) / 4:
             return fit
         scores = normal_scores(data.target, sample)
-        specs = fit.terms.specs if fit.terms else []
-        effects = added(Terms(((s,),)) for s in specs if s.variable != RESPONSE)
-        regression = Regression(replace(data, target=scores), likelihood.runner, Gaussian())
-        centre = Candidate(effects, Resolution({}, most_levels=_MOST_LEVELS)).fit(regression, None)
+        centre, fitted = _regression(likelihood, scores, fit.terms or Terms(()))
         if centre.context.dispersion > _UNEXPLAINED * data.mean((scores - data.mean(scores)) ** 2):
             return fit
-        residuals = scores - centre.function.along_axis(data.matrix, self._threads)[:, 0]
-        ridge = Ridge.of(centre.function, residuals, fit.function.space.axis, sample)
+        ridge = Ridge.of(centre.function, scores - fitted, fit.function.space.axis, sample)
         note = "The covariates all but determine y, so forecasts have no mode far from it."
         fit = replace(fit, context=replace(fit.context, ridge=ridge), notes=(*fit.notes, note))
         logs = self._forecast(fit, data.matrix).logpdf(data.target)
@@ -157,3 +144,34 @@ class SplineConditionalDensity(
         if fit.context.ridge is not None:
             theta = fit.context.ridge.confine(theta, matrix, self._threads)
         return densities(fit.function.space.axis, theta, fit.context.spans[0], self.n_jobs)
+
+
+def _tamed(likelihood: ConditionalDensity) -> Floats:
+    """The responses, with wild ones at the ends of the others' range.
+
+    A spline that reached a wild value could send the most extreme rows' mass out there. But far
+    responses are not wild if a regression gets halfway to them.
+    """
+    data, y = likelihood.data, likelihood.data.target
+    values = y.clip(*inner_range(y, data.row_weights, max(1, data.size ** (1 / 3) / 2)))
+    # A regression can pass through one or two responses, wherever they lie.
+    if data.total(is_far := 1.0 * (values != y)) <= 2:
+        return values
+    sample, terms = OrderStatistics(y, data.weights), default_candidates(likelihood)[0][0].terms
+    warp = warp_of(sample)
+    _, fitted = _regression(likelihood, y if warp is None else warped(y, warp), terms)
+    guesses = fitted if warp is None else unwarped(fitted, warp)
+    median = sample.at_ranks(np.array([sample.size / 2]))
+    left, whole = (data.total(is_far * np.abs(y - guess)) for guess in (guesses, median))
+    return y if left <= whole / 2 else values
+
+
+def _regression(
+    likelihood: ConditionalDensity, values: Floats, terms: Terms
+) -> tuple[Fit[Noise], Floats]:
+    """The additive Gaussian fit of some values on the terms' covariates, and its means."""
+    data, runner = replace(likelihood.data, target=values), likelihood.runner
+    effects = added(Terms(((spec,),)) for spec in terms.specs if spec.variable != RESPONSE)
+    candidate = Candidate(effects, Resolution({}, most_levels=_MOST_LEVELS))
+    fit = candidate.fit(Regression(data, runner, Gaussian()), None)
+    return fit, fit.eta(data.matrix, runner.threads)[:, 0]

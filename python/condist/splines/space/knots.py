@@ -117,6 +117,11 @@ def warped(values: Floats, warp: tuple[float, float]) -> Floats:
         return np.arcsinh(np.clip((values - warp[0]) / warp[1], -1e300, 1e300))
 
 
+def unwarped(values: Floats, warp: tuple[float, float]) -> Floats:
+    """The inverse of `warped`."""
+    return warp[0] + warp[1] * np.sinh(values)
+
+
 def follow_tails(breaks: Floats, sample: OrderStatistics, most: int) -> Floats:
     """Add up to ``most`` knots in the tails and gaps of a density, where quantiles leave none."""
     ranks = sample.size / (len(breaks) - 1) / 4.0 ** np.arange(1, 1 + most // 4)

@@ -10,7 +10,7 @@ from scipy.linalg import helmert
 from condist import _core
 from condist._typing import Floats, Integers
 from condist.splines.space import bases
-from condist.splines.space.knots import warped
+from condist.splines.space.knots import unwarped, warped
 from condist.storage import Record, State
 
 #: The part of a margin that its penalty does not leave free. The others go by their degree.
@@ -131,9 +131,7 @@ class Margin(Record, kind="margin"):
     @property
     def edges(self) -> Floats:
         """The breaks, in the variable's own units."""
-        if self.warp is None:
-            return self.breaks.copy()
-        return self.warp[0] + self.warp[1] * np.sinh(self.breaks)
+        return self.breaks.copy() if self.warp is None else unwarped(self.breaks, self.warp)
 
     def project(self, cell_values: Floats) -> Floats:
         """The spectral coefficients of the function nearest to a step function."""
