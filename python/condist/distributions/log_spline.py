@@ -202,6 +202,12 @@ class SplineHazardDistributions(LogSplineDistributions, kind="hazard_forecast"):
     least_rate: float = 0.0
     _is_density = False
 
+    def _take(self, rows: Integers) -> Self:
+        taken = super()._take(rows)
+        if "_last" in vars(self):
+            vars(taken)["_last"] = tuple(values[rows] for values in self._last)
+        return taken
+
     def hazard(self, t: ArrayLike) -> Floats:
         """The rate of events among those still at risk."""
         return self._paired(lambda times: np.exp(self._log_hazard(times)), t, "t")

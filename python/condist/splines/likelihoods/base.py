@@ -28,6 +28,8 @@ from condist.terms import Role, Terms, added
 Strength: TypeAlias = float | None
 #: The gradient of each cluster's log-likelihood at some coefficients, a row for each.
 ClusterScores: TypeAlias = Callable[[Floats, Clusters], Floats]
+#: From those scores, the coefficients and the bread: the scores that go into the sandwich.
+Correction: TypeAlias = Callable[[Floats, Floats, Floats, Clusters], Floats]
 
 #: The most numbers in the clusters' scores, which is 64 MB.
 _MOST_SCORES = 1 << 23
@@ -143,7 +145,9 @@ class Likelihood(ABC, Generic[Context]):
         columns = [*space.columns(self.data.matrix), axis]
         return space.flat.design(columns, len(self.data), self.runner.threads)
 
-    def _cluster_sandwich(self, scores: ClusterScores, is_plain: bool = False) -> Sandwich | None:
+    def _cluster_sandwich(
+        self, scores: ClusterScores, correction: Correction | None = None
+    ) -> Sandwich | None:
         """For rows that are single observations, however weighted. None if they are nominal."""
         if self.is_nominal:
             return None
@@ -152,7 +156,9 @@ class Likelihood(ABC, Generic[Context]):
         def meat(coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
             clusters = self._merged_clusters(len(coefficients))
             sums = self._centred(scores(coefficients, clusters), clusters)
-            if not is_plain:
+            if correction is not None:
+                sums = correction(sums, coefficients, bread, clusters)
+            else:
                 # A cluster pulls the fit toward itself in proportion to its weight.
                 sums *= np.sqrt(1 + edf * self._shares(clusters))[:, None]
             return sums.T @ sums, kish

@@ -225,6 +225,8 @@ class MixedRegression(Regression):
         ratio = max(criterion(0 * self.root) - criterion(self.root), 0)
         # A variance of zero lies on the boundary (Stram and Lee, 1994).
         p = (chdtrc(1, ratio) if count == 1 else chdtrc(2, ratio) + chdtrc(3, ratio)) / 2
+        if fit.clusters is not None and not self.data.is_frequency:
+            p = self._robust_test(fit.function.along_axis(self.data.matrix, self.runner.threads))
         variance = unit**2 * self._scale(fit)
         effect = replace(
             effect,
@@ -234,3 +236,22 @@ class MixedRegression(Regression):
             posterior=variance * effect.posterior,
         )
         return replace(finished, effect=effect)
+
+    def _robust_test(self, eta: Floats) -> float:
+        """The p-value of the score test of Lin (1997), with the variance that the rows show.
+
+        Weights or overdispersion would mislead the likelihood ratio. Without effects, each level's
+        squared score has the mean and variance that random signs of its rows' scores give it.
+        """
+        (places, factors), known = self._located, self._problem.offsets
+        scores = self._weighted_rows(eta[:, 0] + (0 if known is None else known))[0]
+        statistic = mean = variance = 0.0
+        for factor in factors.T:
+            statistic += np.sum(np.bincount(places, scores * factor) ** 2)
+            mean += np.sum((scores * factor) ** 2)
+            for other in factors.T:
+                products = scores**2 * factor * other
+                variance += 2 * (np.sum(np.bincount(places, products) ** 2) - products @ products)
+        if variance <= 1e-12 * mean**2:
+            return 1.0
+        return float(chdtrc(2 * mean**2 / variance, 2 * mean * statistic / variance))

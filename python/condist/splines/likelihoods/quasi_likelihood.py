@@ -11,12 +11,10 @@ from condist.data import Dataset
 from condist.splines.likelihoods.base import Likelihood
 from condist.splines.likelihoods.family import Family, Standardised
 from condist.splines.likelihoods.fit import Context
+from condist.splines.likelihoods.leverage import MOST_LEVERAGE, left_out
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space, multiply
-
-#: A row that the fit passes through shows nothing of its error, which this keeps finite.
-_MOST_LEVERAGE = 0.9999
 
 
 @dataclass(frozen=True)
@@ -126,18 +124,13 @@ class QuasiLikelihood(Likelihood[Context]):
         scores, curvatures = self._rows(self._mean(design, space.to_local(coefficients)))
         design.quadratic_forms(space.local_covariance(bread), variances := np.empty(len(data)))
         leverages = variances * curvatures * (1 if data.is_frequency else weights)
-        squares = self._squares(scores / (1 - np.minimum(leverages, _MOST_LEVERAGE)))
+        squares = self._squares(scores / (1 - np.minimum(leverages, MOST_LEVERAGE)))
         if self.clusters is None:
             return space.from_local(design.sums(squares, squares)).information, 0.0
-        labels, count = clusters = self._merged_clusters(space.dimension)
-        sums = space.from_cluster_sums(design.cluster_sums(weights * scores, clusters), count)
+        clusters = self._merged_clusters(space.dimension)
+        sums = space.from_cluster_sums(design.cluster_sums(weights * scores, clusters), clusters[1])
         sums = self._centred(sums, clusters)
-        # A cluster's leverage is how much of its own pull on the fit comes back to its score.
-        pulls, moves = sums @ bread, np.empty(len(data))
-        design.cluster_multiply(space.to_local(pulls)[:, :, 0], clusters, moves)
-        returned = np.bincount(labels.astype(np.intp), weights * curvatures * moves**2)
-        leverages = returned / np.maximum(np.einsum("ij,ij->i", sums, pulls), 1e-300)
-        sums /= 1 - np.minimum(leverages, _MOST_LEVERAGE)[:, None]
+        sums = left_out(sums, sums @ bread, space, design, weights * curvatures, clusters)
         # Terms that can fit a cluster cancel its scores, so the rows' own effect is a floor.
         return sums.T @ sums, float(squares @ variances) / max(edf, 1e-9)
 

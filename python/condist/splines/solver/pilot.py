@@ -8,12 +8,12 @@ import numpy as np
 from condist._typing import Integers
 from condist.splines.solver.ascent import Evaluate, is_finite
 from condist.splines.solver.newton import Objective, maximise
-from condist.splines.solver.penalty import Penalty
+from condist.splines.solver.penalty import OBSERVATIONS_EACH, Penalty
 
-#: A pilot takes one part in this many of the rows, and this many for each coefficient.
-_PARTS, _ROWS_EACH = 32, 40
+#: A pilot takes one part in this many of the rows, unless its coefficients need more.
+_PARTS = 32
 #: With a pilot of over this share of the rows, it would not pay.
-_LARGEST_SHARE = 1 / 8
+_LARGEST_SHARE = 1 / 4
 
 
 def piloted(
@@ -24,7 +24,7 @@ def piloted(
     strength: float | None,
 ) -> Objective:
     """The objective with a better start. ``restricted`` gives the log-likelihood of some rows."""
-    count = max(rows // _PARTS, _ROWS_EACH * len(objective.start), 4000)
+    count = max(rows // _PARTS, OBSERVATIONS_EACH * len(objective.start), 4000)
     if count > _LARGEST_SHARE * rows:
         return objective
     sample = np.sort(np.random.default_rng(0).integers(rows, size=count))
@@ -43,4 +43,6 @@ def piloted(
     if strength != 0:
         # The first step needs no exact information, unless that must show the rank.
         at = at._replace(information=found.information * (rows / count))
-    return replace(objective, start=found.coefficients, at_start=at, guess=found.log_strengths)
+    # A term that so few rows could not show must start where all of them can bring it back.
+    guess = np.minimum(found.log_strengths, np.log(found.information.diagonal().mean() + 1e-3))
+    return replace(objective, start=found.coefficients, at_start=at, guess=guess)
