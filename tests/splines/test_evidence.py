@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from condist import SplineClassifier, SplineRegressor, metrics, survival_target
-from condist.terms import linear
+from condist.terms import linear, random
 from numpy.testing import assert_allclose
 from scipy import signal
 
@@ -192,3 +192,14 @@ def test_matrix_products_give_the_fit_of_the_row_sums(rng, monkeypatch):
     monkeypatch.setattr("condist.splines.solver.dense._QUICK", 8)
     monkeypatch.setattr("condist.splines.solver.dense._BLOCK", 7)
     assert_allclose(SplineClassifier(penalty=1.0).fit(X, y).predict_eta(X), expected, atol=1e-9)
+
+
+def test_heavy_rows_do_not_pass_for_a_random_effect(rng):
+    def p_value(spread):
+        codes = rng.integers(0, 150, 600)
+        y, weights = rng.normal(rng.normal(0, spread, 150)[codes]), rng.lognormal(size=600)
+        model = condist.SplineRegressor(random(0)).fit(codes[:, None], y, weights)
+        return model.summary().columns["p"][-1]
+
+    assert np.mean([p_value(0) < 0.01 for _ in range(60)]) < 0.06
+    assert p_value(1) < 0.01

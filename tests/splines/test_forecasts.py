@@ -4,7 +4,7 @@ import condist
 import numpy as np
 import pytest
 import scoringrules
-from condist.distributions import counts
+from condist.distributions import binomial, counts
 from condist.distributions.parametric import InverseGaussianDistributions
 from condist.distributions.tweedie import TweedieDistributions
 from numpy.testing import assert_allclose
@@ -131,8 +131,14 @@ def test_cox_curves_that_reach_zero_are_discrete_distributions():
     [
         (counts.NegativeBinomialDistributions(*np.c_[[6.0, 0.4]]), stats.nbinom(0.4, 0.4 / 6.4), 1),
         (counts.NegativeBinomialDistributions(*np.c_[[0.1, 50]]), stats.nbinom(50, 50 / 50.1), 1),
-        (counts.BinomialDistributions(*np.c_[[0.3, 49]]), stats.binom(49, 0.3), 49),
-        (counts.BinomialDistributions(*np.c_[[0.4, 1]]), stats.binom(1, 0.4), 1),
+        (binomial.BinomialDistributions(*np.c_[[0.3, 49]]), stats.binom(49, 0.3), 49),
+        (
+            binomial.BinomialDistributions(*np.c_[[0.25, 49]], 5),
+            stats.betabinom(49, 2.75, 8.25),
+            49,
+        ),
+        (binomial.BinomialDistributions(*np.c_[[0.1, 49]], 25), stats.betabinom(49, 0.1, 0.9), 49),
+        (binomial.BinomialDistributions(*np.c_[[0.4, 1]]), stats.binom(1, 0.4), 1),
     ],
 )
 def test_other_counts_follow_scipy_and_the_literal_sum(batch, peer, unit):

@@ -39,3 +39,16 @@ def test_many_levels_take_under_two_megabytes(model, rows, levels):
     for name, expected in answers(model, new).items():
         size = np.abs(expected[np.isfinite(expected)]).max()
         assert_allclose(found[name], expected, atol=1e-6 * size, err_msg=name)
+
+
+def test_levels_with_few_rows_take_little_room_beside_many_columns():
+    rng = np.random.default_rng(0)
+    X, codes = pd.DataFrame(rng.normal(size=(3000, 20))), rng.integers(0, 1500, 3000)
+    y = rng.normal(np.sin(X[0]) + rng.normal(size=1500)[codes])
+    X = X.add_prefix("x").assign(shop=[f"shop {code}" for code in codes])
+    model = condist.SplineRegressor().fit(X, y)
+
+    saved = pickle.dumps(model)
+    assert len(saved) < 3e6
+    assert b"packed_array" in saved
+    assert_allclose(pickle.loads(saved).predict_eta(X[:50]), model.predict_eta(X[:50]), atol=1e-6)

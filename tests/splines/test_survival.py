@@ -143,3 +143,19 @@ def test_a_group_without_events_has_no_maximum(estimator):
     with pytest.raises(condist.NoMaximumError):
         estimator(penalty=0).fit(group, y)
     assert np.isfinite(estimator().fit(group, y).log_likelihood_)
+
+
+def test_an_additive_hazard_has_the_errors_of_the_poisson_regression_that_it_is():
+    rng = np.random.default_rng(0)
+    x, start = rng.normal(size=400), rng.uniform(0, 0.5, 400)
+    stop, event = start + rng.exponential(np.exp(-x / 2)), rng.random(400) < 0.8
+    terms = spline(TIME, degree=0, knots=[1.0]) + linear(0)
+    model = condist.SplineHazard(terms, penalty=0)
+    model.fit(x[:, None], condist.survival_target(stop, event, start=start))
+
+    exposures = np.r_[np.minimum(stop, 1) - start, np.maximum(stop - 1, 0)]
+    is_late = np.arange(800) >= 400
+    design = np.column_stack([np.ones(800), is_late, np.tile(x, 2)])
+    eta, errors = model.predict_eta(design[:, 2:], 0.9 + 0.2 * is_late)
+    covariance = np.linalg.inv((design.T * exposures * np.exp(eta)) @ design)
+    assert_allclose(errors**2, (design @ covariance * design).sum(axis=1), rtol=1e-5)

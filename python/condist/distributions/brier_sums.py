@@ -14,7 +14,7 @@ from condist._typing import Floats, Integers
 _NODES = chebpts2(16)
 _TO_COEFFICIENTS = np.linalg.inv(chebvander(_NODES, len(_NODES) - 1))
 #: The error that one run may add, as a share of the total mass.
-_TOLERANCE = 1e-10
+_TOLERANCE = 1e-11
 #: Up to this many thresholds are summed one by one.
 _FEW = 512
 _RUNS_AT_ONCE = 4096

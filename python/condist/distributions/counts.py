@@ -165,95 +165,14 @@ class NegativeBinomialDistributions(CountDistributions, kind="negative_binomial_
         share = self._tail_at(self.sizes + 1, np.maximum(np.floor(y) - 1, 0), False) * (y >= 1)
         distance = y * (2 * self._cdf(y) - 1) - self.means * (2 * share - 1)
         reach = self.standard_deviation() + self.means / self.sizes
-        return np.maximum(distance - _half_gap(self._log_power, reach), 0)
+        return np.maximum(distance - half_gap(self._log_power, reach), 0)
 
     def _log_power(self, sine_squared: float) -> Floats:
         odds = self.means / self.sizes
         return -self.sizes * np.log1p(4 * odds * (1 + odds) * sine_squared)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class _Successes(CountDistributions):
-    trials: Floats
-
-    @property
-    def _largest(self) -> Floats:
-        return self.trials
-
-    def variance(self) -> Floats:
-        return self.means * (1 - self.means / self.trials)
-
-    def _tail(self, counts: Floats, is_upper: bool) -> Floats:
-        tail = stats.binom.sf if is_upper else stats.binom.cdf
-        return tail(counts, self.trials, self.means / self.trials)
-
-    def _logpmf(self, counts: Floats) -> Floats:
-        return stats.binom.logpmf(counts, self.trials, self.means / self.trials)
-
-    def _crps(self, y: Floats) -> Floats:
-        share = stats.binom.cdf(np.floor(y) - 1, self.trials - 1, self.means / self.trials)
-        distance = y * (2 * self._cdf(y) - 1) - self.means * (2 * share - 1)
-        odds = 4 * self.variance() / self.trials
-        half_gap = _half_gap(
-            lambda sine_squared: special.xlog1py(self.trials, -odds * sine_squared), self.trials
-        )
-        return np.maximum(distance - half_gap, 0)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class BinomialDistributions(Distributions, kind="binomial_forecast"):
-    """The proportions of successes in some trials."""
-
-    chances: Floats
-    trials: Floats
-
-    def __len__(self) -> int:
-        return len(self.chances)
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, chances=self.chances[rows], trials=self.trials[rows])
-
-    def mean(self) -> Floats:
-        return self.chances.copy()
-
-    def variance(self) -> Floats:
-        return self.chances * (1 - self.chances) / self.trials
-
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y)."""
-        return np.exp(self.logpmf(y))
-
-    def logpmf(self, y: ArrayLike) -> Floats:
-        """The log of P(Y = y)."""
-        return self._paired(lambda share: self._successes.logpmf(self._counts(share)), y)
-
-    @property
-    def _successes(self) -> _Successes:
-        return _Successes(self.chances * self.trials, self.trials)
-
-    def _counts(self, y: Floats) -> Floats:
-        """A proportion that was computed as a ratio gives its count exactly."""
-        whole = np.rint(counts := y * self.trials)
-        return np.where(np.isclose(counts, whole, rtol=1e-14, atol=0), whole, counts)
-
-    def _cdf(self, y: Floats) -> Floats:
-        return self._successes._cdf(self._counts(y))
-
-    def _cdf_before(self, y: Floats) -> Floats:
-        return self._successes._cdf_before(self._counts(y))
-
-    def _icdf(self, p: Floats) -> Floats:
-        return self._successes._icdf(p) / self.trials
-
-    def _crps(self, y: Floats) -> Floats:
-        return self._successes._crps(self._counts(y)) / self.trials
-
-    def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
-        scale = scale_of(weighting)
-        return self._successes._scaled_crps(scale(y), lambda counts: scale(counts / self.trials))
-
-
-def _half_gap(log_power: Callable[[float], Floats], reach: Floats) -> Floats:
+def half_gap(log_power: Callable[[float], Floats], reach: Floats) -> Floats:
     """Half the mean distance between two draws, of which few are farther apart than ``reach``.
 
     It is the integral of (1 - |c(t)|^2) / (2 pi u^2) over u = tan(t / 2), where c is the

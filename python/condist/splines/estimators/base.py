@@ -1,6 +1,5 @@
 """What every spline estimator shares: the fit, the fitted function and its components."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from condist._blas import serial_blas
 from condist._summary import Summary
 from condist._threads import thread_count
 from condist._typing import Floats, Table
+from condist._warn import warn
 from condist.data import Dataset, as_floats, check_share
 from condist.splines.estimators.docstrings import filled
 from condist.splines.estimators.reports import (
@@ -244,7 +244,7 @@ class SplineModel(Estimator[Fit[Context]], ABC):
             raise ValueError(f"The factor {label!r} has the level {level:g}, not seen at fit.")
         if new:
             message = f"X has levels that the fit did not see, in {list(new)}. Those rows get "
-            warnings.warn(message + "the forecast of an average level.", stacklevel=4)
+            warn(message + "the forecast of an average level.")
         return matrix
 
     def _along_axis(self, X: Table) -> Floats:

@@ -1,12 +1,12 @@
 """Counting process regression (section 3 of the paper): eta(t, x) is the log hazard."""
 
-import warnings
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from condist._typing import Floats, Table
+from condist._warn import warn
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.splines.estimators.survival import SurvivalModel
 from condist.splines.likelihoods.hazard import FollowUp, Hazard, lifetimes, log_likelihoods
@@ -77,10 +77,9 @@ class SplineHazard(SurvivalModel[FollowUp], kind="spline_hazard"):
         """The mean time to the event. It warns where that rests mostly on times after the data."""
         forecast = self.predict_distribution(X)
         if count := np.count_nonzero(forecast.ccdf(forecast.span[1]) > 0.5):
-            warnings.warn(
+            warn(
                 f"{count} of {len(forecast)} rows will probably outlast the follow-up, so the data "
-                "do not determine their mean. Use predict_survival within the follow-up.",
-                stacklevel=2,
+                "do not determine their mean. Use predict_survival within the follow-up."
             )
         return forecast.mean()
 

@@ -1,6 +1,5 @@
 """Generalised regression: eta is the mean of the response, or its log."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +9,11 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from condist._typing import Floats, Table
+from condist._warn import warn
 from condist.data import as_vector, check_aligned, check_choice, check_share
 from condist.data.arguments import as_array
 from condist.distributions import Distributions
-from condist.distributions.counts import BinomialDistributions
+from condist.distributions.binomial import BinomialDistributions
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.estimators.unseen import dispersions, unseen_variance, with_drift
 from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
@@ -173,16 +173,12 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         # Both are relative to the forecast's own standard deviation.
         ratios = family.slope(mean) / family.deviation(mean)
         if (sizes := _read_trials(family, trials, len(mean))) is None:
-            errors, spread = errors * ratios / np.sqrt(dispersion), 1.0
+            errors = errors * ratios / np.sqrt(dispersion)
         else:
-            # A binomial forecast has no dispersion to carry what the fit could not see.
-            errors = np.sqrt(errors**2 + unseen)
-            errors, spread = (
-                errors * ratios * np.sqrt(sizes / noise.dispersion),
-                noise.dispersion**0.5,
-            )
+            # A binomial forecast does not carry what the fit could not see.
+            errors = np.sqrt((errors**2 + unseen) * sizes / noise.dispersion) * ratios
         score = stdtrit(noise.freedom, (1 + coverage) / 2)
-        misses = np.maximum(ndtr(-score * spread * np.hypot(1, errors)), 1e-16)
+        misses = np.maximum(ndtr(-score * np.hypot(1, errors)), 1e-16)
         return forecast.icdf(np.array([misses, 1 - misses])).T
 
     def residuals(
@@ -208,7 +204,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     ) -> Distributions:
         noise = self._model.context
         if (sizes := _read_trials(noise.family, trials, len(mean))) is not None:
-            return BinomialDistributions(mean, sizes)
+            return BinomialDistributions(mean, sizes, noise.dispersion)
         if noise.family == Binomial(True):
             raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
         return noise.family.distributions(mean, dispersion)
@@ -223,10 +219,9 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         elif offset is not None:
             eta += as_vector(offset, "offset", len(eta))
         elif fit.context.has_offset:
-            warnings.warn(
+            warn(
                 "The model was fitted with an offset, but is given none, so it takes 0. Pass "
-                "offset=, or put it in X and use SplineRegressor(offset=column).",
-                stacklevel=3,
+                "offset=, or put it in X and use SplineRegressor(offset=column)."
             )
         return fit.context.family.mean(eta)
 

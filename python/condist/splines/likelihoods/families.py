@@ -10,7 +10,7 @@ from scipy.special import digamma, entr, expit, gammaln, kl_div, logit, rel_entr
 
 from condist._typing import Floats
 from condist.data import Dataset
-from condist.distributions import Distributions, counts, parametric
+from condist.distributions import Distributions, binomial, counts, parametric
 from condist.splines.likelihoods.family import (
     LEAST_DISPERSION,
     Family,
@@ -193,7 +193,7 @@ class Binomial(Family, kind="binomial"):
         return value + problem.saturated
 
     def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
-        return counts.BinomialDistributions(mean, np.ones(len(mean)))
+        return binomial.BinomialDistributions(mean, np.ones(len(mean)))
 
 
 def _normal_maximum(value: float, size: float) -> float:

@@ -128,15 +128,19 @@ class MixedRegression(Regression):
             return Blocks(fixed, empty, empty, empty, empty), whitened
         scores, curvatures = self._weighted_rows(eta + offsets)
         information = space.from_local(design.sums(scores, curvatures)).information
-        levels = self._located[0].astype(np.uintp), count
-        cross = [
-            space.from_cluster_sums(design.cluster_sums(curvatures * factor, levels), count)
-            for factor in self._located[1].T
-        ]
-        by_level = *self._level_sums(scores, curvatures), np.stack(cross, axis=1)
+        local_cross = self._local_cross(design, curvatures)
+        cross = space.from_cluster_sums(local_cross, count * len(self.root))
+        by_level = *self._level_sums(scores, curvatures), cross.reshape(count, len(self.root), -1)
         return Blocks(
             fixed._replace(information=information), whitened @ self.root.T, *by_level
         ), whitened
+
+    def _local_cross(self, design: _core.SplineDesign, curvatures: Floats) -> Floats:
+        """The information between each level's effects and the local functions."""
+        (places, factors), count = self._located, len(self._last_effects)
+        levels = places.astype(np.uintp), count
+        sums = [design.cluster_sums(curvatures * factor, levels) for factor in factors.T]
+        return np.stack([each.reshape(count, -1) for each in sums], axis=1)
 
     def _meat(
         self,
@@ -169,7 +173,8 @@ class MixedRegression(Regression):
     ) -> Fit[Any]:
         """The fit with its effect, whose covariances are still over the dispersion."""
         fit = super()._maximise(space, objective, gram, penalty, sandwich)
-        blocks, _ = self._blocks(space, self._design(space), fit.function.coefficients, True)
+        design = self._design(space)
+        blocks, _ = self._blocks(space, design, fit.function.coefficients, True)
         posterior = shrinkers(blocks.curvatures, self.root)[0]
         loadings, prior = posterior @ blocks.cross, self.root @ self.root.T
         # The effects' degrees of freedom, less those that they share with the function.
@@ -178,7 +183,11 @@ class MixedRegression(Regression):
             loadings, blocks.curvatures @ loadings
         )
         edf = max(float(np.vdot(posterior, blocks.curvatures) - np.vdot(spread, lost)), 0)
-        effect = RandomEffect(self.grouping, blocks.effects, prior, posterior, loadings, edf)
+        eta = multiply(design, fit.function.local)[:, 0]
+        cross = self._local_cross(design, self._weighted_rows(eta + self._offsets(eta)[0])[1])
+        effect = RandomEffect(
+            self.grouping, blocks.effects, prior, posterior, posterior @ cross, edf
+        )
         return replace(fit, effect=effect, log_likelihood=blocks.fixed.value, context=blocks)
 
     def _scale(self, fit: Fit[Any]) -> float:

@@ -59,7 +59,7 @@ class Ascent:
 
     def complete(self, reached: Reached) -> tuple[Floats, Derivatives]:
         """A point at least as high, with its information."""
-        point, at, _, step = reached
+        point, at, step = reached.coefficients, reached.at, reached.next_step
         if step is not None:
             with np.errstate(all="ignore"):
                 there = self.evaluate(point + step, True)

@@ -1,6 +1,5 @@
 """Newton's method for any concave log-likelihood, with or without a penalty."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from condist._typing import Floats, Integers
+from condist._warn import warn
 from condist.splines.solver import dense
 from condist.splines.solver.ascent import Ascent, Evaluate, Reached, is_finite
 from condist.splines.solver.doubt import smoothing_error
@@ -110,11 +110,10 @@ def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> 
         is_near = reached.remaining < max(_NEAR * promise, trial.dispersion)
         coefficients, at = _complete(objective, ascent, reached, at)
     else:
-        warnings.warn(
+        warn(
             "The fit stopped short of its maximum, because the data all but force an infinite "
             "density or hazard. A number as the penalty gives a smoother fit.",
             ConvergenceWarning,
-            stacklevel=2,
         )
     step = trial.step
     if objective.expected_information is not None:

@@ -35,6 +35,8 @@ def piloted(
         objective.least_dispersion,
     )
     found = maximise(small, penalty, None)
+    if found.log_strengths is None:
+        return objective
     with np.errstate(all="ignore"):
         at = objective.evaluate(found.coefficients, strength == 0)
     # The rows that the pilot did not see may find its fit absurd.

@@ -1,13 +1,15 @@
 """A random effect that stands outside the space, so that its levels cost no basis functions."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from condist._typing import Floats, Integers
 from condist.splines.space.function import Estimate, FittedFunction
+from condist.splines.space.packing import PackedArray
 from condist.splines.space.tensor import multiply
-from condist.storage import Record
+from condist.storage import Record, State
 
 _SLAB = 1 << 14
 
@@ -42,11 +44,21 @@ class RandomEffect(Record, kind="random_effect"):
     #: The covariance of a level's effects in the population, and given the data and the function.
     prior: Floats
     posterior: Floats
-    #: By how much each effect falls as each coefficient of the function rises.
+    #: By how much each effect falls as each local coefficient of the function rises. A level
+    #: with few rows has few that are not zero.
     loadings: Floats
     edf: float
     #: The p-value of the likelihood ratio test that all effects are zero.
     p: float = np.nan
+
+    def _fields(self) -> State:
+        return super()._fields() | {"loadings": PackedArray.of(self.loadings)}
+
+    @classmethod
+    def _from_fields(cls, values: State) -> Self:
+        if isinstance(packed := values["loadings"], PackedArray):
+            values["loadings"] = packed.unpacked()
+        return super()._from_fields(values)
 
     def at(self, matrix: Floats) -> Floats:
         places, factors = self.grouping.locate(matrix)
@@ -73,7 +85,8 @@ class RandomEffect(Record, kind="random_effect"):
             places, factors = self.grouping.locate(rows)
             design = space.design(space.columns(rows), len(rows), 1)
             basis = multiply(design, space.covariate_basis) * (not alone)
-            slopes = basis - np.einsum("ij,ijk->ik", factors, self.loadings[places])
+            followed = np.einsum("ij,ijk->ik", factors, self.loadings[places])
+            slopes = basis - followed @ space.covariate_basis
             return basis @ function.coefficients + self.at(rows), slopes, places, factors
 
         for rows in np.array_split(matrix, 1 + len(matrix) // _SLAB):

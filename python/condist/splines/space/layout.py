@@ -19,6 +19,8 @@ from condist.terms import MarginSpec, Role, Terms, maximal_sets
 MAX_FUNCTIONS = 6000
 #: Automatic knots thin out to keep the coefficients below this, since time goes as their cube.
 COMFORTABLE = 700
+#: The most knots in the tails of an axis, and the most where each costs many coefficients.
+_TAIL_KNOTS, _FEW_TAIL_KNOTS = 40, 4
 _ROWS_WORTH_THREADS = 100_000
 
 
@@ -105,8 +107,17 @@ class Layout:
         # Knots in the tails of an axis take only the room that is left.
         last = sizes[-1] if sizes else 0
         room = last * MAX_FUNCTIONS // max(self._count_functions(sizes), 1) - last - 1
+        taken = self._count_coefficients(sizes)
+        each = max(self._count_coefficients([*sizes[:-1], last + 1]) - taken, 1)
+        room = max(min(room, max((COMFORTABLE - taken) // each, _FEW_TAIL_KNOTS)), 0)
         margins = (
-            margin_of(spec, column, resolution, count, max(min(40 if order == 1 else 4, room), 0))
+            margin_of(
+                spec,
+                column,
+                resolution,
+                count,
+                min(_TAIL_KNOTS if order == 1 else _FEW_TAIL_KNOTS, room),
+            )
             for spec, column, count, order in zip(self.specs, used, counts, orders, strict=True)
         )
         space = Space(tuple(margins), self.products, self.has_axis)
@@ -121,17 +132,20 @@ class Layout:
         def dimensions(counts: list[int]) -> list[int]:
             return list(map(dimension_of, self.specs, used, repeat(resolution), counts))
 
-        def coefficients(sizes: list[int]) -> int:
-            return sum(prod(sizes[j] for j in product) for product in self.products)
-
-        fewest = coefficients(dimensions([0] * len(used)))
+        fewest = self._count_coefficients(dimensions([0] * len(used)))
         affordable = max(COMFORTABLE, fewest + COMFORTABLE // 2)
         for share in 0.85 ** np.arange(30):
             counts = [round(share * count) for count in wanted]
             sizes = dimensions(counts)
-            if coefficients(sizes) <= affordable and self._count_functions(sizes) <= MAX_FUNCTIONS:
+            if (
+                self._count_coefficients(sizes) <= affordable
+                and self._count_functions(sizes) <= MAX_FUNCTIONS
+            ):
                 break
         return counts, sizes
+
+    def _count_coefficients(self, sizes: list[int]) -> int:
+        return sum(prod(sizes[j] for j in product) for product in self.products)
 
     def _count_functions(self, sizes: list[int]) -> int:
         axis = len(sizes) - 1 if self.has_axis else None

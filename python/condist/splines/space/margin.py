@@ -148,7 +148,7 @@ def _spectrum(
 ) -> tuple[Floats, Floats, Integers]:
     """The spectral basis, with the penalty and the part of each function after the constant."""
     products = bases.power_products(table.shape[1])
-    gram = _assemble_matrix(first, table.mT @ products @ table)
+    gram = _assemble_matrix(first, table, products @ table)
     whitening = np.linalg.inv(np.linalg.cholesky(gram))
 
     radii = np.diff(breaks / 2) / (breaks[-1] / 2 - breaks[0] / 2)
@@ -185,14 +185,14 @@ def _penalty(
     stiffness = (radii / radii.max()) ** ((0.5 - times) * counts_widths)
     if times < order:
         derived = bases.derivative(order, times) @ table
-        cells = derived.mT @ bases.power_products(order) @ derived
-        return _assemble_matrix(first, stiffness[:, None, None] * cells)
+        weighted = stiffness[:, None, None] * bases.power_products(order) @ derived
+        return _assemble_matrix(first, derived, weighted)
     widths = np.minimum(radii[:-1], radii[1:])
     jumps = np.zeros((len(widths), table.shape[2] + 1))
     jumps[:, 1:] += table[1:, -1] * ((widths / radii[1:]) ** (order - 1))[:, None]
     jumps[:, :-1] -= table[:-1, -1] * ((widths / radii[:-1]) ** (order - 1))[:, None]
     jumps *= np.sqrt(np.minimum(stiffness[:-1], stiffness[1:]))[:, None]
-    return _assemble_matrix(first[:-1], jumps[:, :, None] * jumps[:, None])
+    return _assemble_matrix(first[:-1], jumps[:, None], jumps[:, None])
 
 
 def _assemble_vector(first: Integers, cells: Floats) -> Floats:
@@ -201,8 +201,11 @@ def _assemble_vector(first: Integers, cells: Floats) -> Floats:
     return np.bincount(places.ravel(), cells.ravel()) / len(cells)
 
 
-def _assemble_matrix(first: Integers, cells: Floats) -> Floats:
-    """The mean over cells of square blocks that each start at ``first`` on the diagonal."""
+def _assemble_matrix(first: Integers, left: Floats, right: Floats) -> Floats:
+    """The mean over cells of ``left.T @ right``, each starting at ``first`` on the diagonal."""
+    if not first.any():
+        return np.tensordot(left, right, ([0, 1], [0, 1])) / len(left)
+    cells = left.mT @ right
     places, size = np.add.outer(first, np.arange(cells.shape[1])), first[-1] + cells.shape[1]
     flat = places[:, :, None] * size + places[:, None]
     return np.bincount(flat.ravel(), cells.ravel()).reshape(size, size) / len(cells)

@@ -17,8 +17,10 @@ from condist.storage import Record
 #: A matrix up to this size, which takes 0.8 MB, is saved as it is.
 _SMALL = 320
 _LEAF = 32
-#: The step to which rows of length 1 are rounded, and a ridge against the matrix's own rounding.
-_PRECISION, _RIDGE = 2.0**-25, 1e-13
+#: The step to which rows of length 1 are rounded.
+_PRECISION = 2.0**-25
+#: For each row, a ridge against the matrix's own rounding.
+_RIDGE = 2e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class PackedMatrix(Record, kind="packed_matrix"):
         order = order[lengths[order] != 0]
         scaled = matrix[np.ix_(order, order)] / lengths[order] / lengths[order, None]
         try:
-            root = linalg.cholesky(scaled + _RIDGE * np.eye(len(order)), lower=True)
+            root = linalg.cholesky(scaled + _RIDGE * len(order) * np.eye(len(order)), lower=True)
         except ValueError:
             # It is not finite, or rounding has left it indefinite.
             return matrix
@@ -62,6 +64,25 @@ class PackedMatrix(Record, kind="packed_matrix"):
             root[self.order[top:bottom], left:right] = own.reshape(height, width)
         root *= self.lengths[:, None]
         return root @ root.T
+
+
+@dataclass(frozen=True, eq=False)
+class PackedArray(Record, kind="packed_array"):
+    """An array in units of its largest entry, in which zeros take next to no room."""
+
+    shape: tuple[int, ...]
+    unit: float
+    numbers: bytes
+
+    @classmethod
+    def of(cls, array: Floats) -> Self | Floats:
+        if array.size <= _SMALL**2:
+            return array
+        unit = float(np.abs(array).max()) or 1.0
+        return cls(array.shape, unit, _encoded(array.ravel() / unit))
+
+    def unpacked(self) -> Floats:
+        return self.unit * _decoded(self.numbers).reshape(self.shape)
 
 
 def _encoded(numbers: Floats) -> bytes:
