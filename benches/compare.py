@@ -24,6 +24,7 @@ from compare_orders import censoring, orders, survival_tables
 from condist import (
     DistributionalIndexRegressor,
     IsotonicDistributionalRegressor,
+    LearnedIndexRegressor,
     MonotoneIndexRegressor,
     confidence_bands,
     criterion,
@@ -219,6 +220,9 @@ def others():
         model = DistributionalIndexRegressor()
         show(f"default fit, n = 100,000, d = 10, {kind}", *race(partial(model.fit, table, y)))
         show(f"`predict`, one row, {kind}", *race(partial(model.predict, table[:1]), seconds=0.3))
+    table = table[:2000].assign(town=rng.choice(["east", "west", "north"], 2000))
+    learned = partial(LearnedIndexRegressor().fit(table, y[:2000]).predict, table.iloc[0].to_dict())
+    show("`predict`, one row, dict, learned index", *race(learned, seconds=0.3))
     for code in ("import condist", "from condist import DistributionalIndexRegressor"):
         start = partial(subprocess.run, [sys.executable, "-c", code], check=True)
         show(f"`{code}`, with Python's start", *race(start))

@@ -7,10 +7,44 @@ use numpy::{
 use pyo3::prelude::*;
 
 use super::run;
-use crate::error::ensure;
+use crate::error::{Result, ensure};
 use crate::trees::{self, Preorder, Settings};
 
 type Flat<'py, T> = Bound<'py, PyArray1<T>>;
+
+#[pyclass(frozen, module = "condist._core")]
+pub struct Features(Vec<trees::Column>);
+
+#[pymethods]
+impl Features {
+    #[new]
+    fn new(knots: Vec<Option<Vec<f64>>>, values: Vec<PyReadonlyArray2<f64>>) -> PyResult<Self> {
+        let columns = knots.into_iter().zip(values).map(|(knots, values)| {
+            trees::Column::new(
+                knots,
+                values.as_array().iter().copied().collect(),
+                values.shape()[1],
+            )
+        });
+        Ok(Self(columns.collect::<Result<_>>()?))
+    }
+
+    /// The features of each row, one row after another.
+    fn apply<'py>(&self, matrix: PyReadonlyArray2<'py, f64>) -> PyResult<Flat<'py, f64>> {
+        let (py, matrix) = (matrix.py(), matrix.as_array());
+        ensure(matrix.ncols() == self.0.len(), "the features do not fit the table")?;
+        let features = run(py, 1, |_| {
+            let mut out = vec![0.0; matrix.nrows() * self.0.iter().map(|c| c.width).sum::<usize>()];
+            let mut start = 0;
+            for (&x, column) in matrix.iter().zip(self.0.iter().cycle()) {
+                column.write(x, &mut out[start..start + column.width])?;
+                start += column.width;
+            }
+            Ok(out)
+        })?;
+        Ok(features.into_pyarray(py))
+    }
+}
 
 #[pyclass(frozen, module = "condist._core")]
 pub struct Forest(trees::Forest);
@@ -81,6 +115,7 @@ impl Booster {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Features>()?;
     module.add_class::<Forest>()?;
     module.add_class::<Booster>()
 }

@@ -2,7 +2,9 @@
 
 mod bins;
 mod boosting;
+mod features;
 mod forest;
 
 pub use boosting::{Booster, Settings};
+pub use features::Column;
 pub use forest::{Forest, Preorder};

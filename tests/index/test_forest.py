@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from condist import _core
+from condist.trees.features import Features
 from condist.trees.forest import Forest, coarsened
 from numpy.testing import assert_allclose
 from sklearn.ensemble import GradientBoostingRegressor
@@ -54,3 +55,12 @@ def test_boosting_on_few_values_is_scikit_learns():
     ours = Forest(columns, thresholds, leaves[:, None]).predict(cells)[:, 0]
     assert_allclose(ours[:4000], peer.predict(cells[:4000]), rtol=1e-9)
     assert errors[-1] == pytest.approx((weights * (Y - ours) ** 2)[is_held].sum())
+
+
+def test_features_are_broken_lines_and_rows_of_a_table():
+    knots, line, table = np.array([-1.0, 0, 2]), RNG.normal(size=(3, 1)), RNG.normal(size=(4, 2))
+    matrix = np.column_stack([X[:, 0], np.arange(len(X)) % 4])
+    expected = np.column_stack(
+        [np.interp(X[:, 0], knots, line[:, 0]), np.resize(table, (len(X), 2))]
+    )
+    assert_allclose(Features([knots, None], [line, table])(matrix), expected, atol=1e-14)

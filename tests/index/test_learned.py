@@ -226,3 +226,13 @@ def test_a_sharp_interaction_is_learned():
     truth = 3.0 * (cells[:, 0] > 0.5) * (cells[:, 1] > 0.3) - 2 * (cells[:, 2] > 0.8)
     model = LearnedIndexRegressor().fit(cells[:2000], rng.normal(truth, 0.2)[:2000])
     assert np.abs(model.predict(cells[2000:]) - truth[2000:]).mean() < 0.08
+
+
+def test_a_row_from_a_dict_is_read_as_in_its_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=200), "k": rng.integers(9, size=200)})
+    table["town"] = rng.choice(["Bern", "bern ", "Genève", "7", None], 200)
+    table.loc[::7, "x"] = np.nan
+    model = LearnedIndexRegressor().fit(table, rng.normal(table["k"] + (table["town"] == "7")))
+    alone = [model.predict(row)[0] for row in table[:30].to_dict("records")]
+    assert_array_equal(alone, model.predict(table)[:30])

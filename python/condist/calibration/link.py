@@ -187,10 +187,11 @@ def _with_index(features: Floats, positions: Floats) -> Floats:
 
 def _completed(anchors: Floats, least_gaps: Floats) -> Floats:
     """Anchors that rise strictly, between two more that set the slope of the tails."""
-    steps = np.maximum(np.diff(anchors), least_gaps)
-    steps = np.column_stack([steps[:, :2].sum(axis=1), steps, steps[:, 2:].sum(axis=1)])
-    rising = np.cumsum(np.column_stack([np.zeros(len(steps)), steps]), axis=1)
-    return rising + (anchors[:, [2]] - rising[:, [3]])
+    steps = np.maximum(anchors[:, 1:] - anchors[:, :-1], least_gaps)
+    # The distances from the median, outward on each side.
+    down, up = steps[:, 1::-1].cumsum(axis=1), steps[:, 2:].cumsum(axis=1)
+    offsets = -2 * down[:, 1:], -down[:, ::-1], 0 * up[:, :1], up, 2 * up[:, 1:]
+    return anchors[:, 2:3] + np.concatenate(offsets, axis=1)
 
 
 def _places(values: Floats, anchors: Floats) -> Floats:

@@ -12,7 +12,7 @@ from condist._warn import warn
 from condist.data import coding
 from condist.data.arguments import check_finite
 from condist.data.cells import label_of
-from condist.data.columns import Columns, take_apart
+from condist.data.columns import Column, Columns, take_apart
 from condist.data.tables import count_rows
 from condist.storage import Record
 
@@ -76,8 +76,7 @@ class Schema(Record, kind="schema"):
         for j, place in enumerate(places):
             if place is not None and columns.shape[0]:
                 matrix[j] = self._column(columns, place, j)
-        are_known = (matrix[j].max(initial=0) < len(v) for j, v in enumerate(self.levels) if v)
-        if all(are_known) and np.isfinite(matrix).all():
+        if np.isfinite(matrix).all() and (matrix < self._limits).all():
             return matrix.T
         new = self._new_categories(columns, places, matrix) if self.missing == "error" else []
         titles = [columns.title(place or 0) for place in places]
@@ -202,7 +201,10 @@ class Schema(Record, kind="schema"):
         return [j if used else None for j, used in enumerate(is_used)]
 
     def _column(self, columns: Columns, place: int, j: int) -> Floats | float:
-        column, title = columns.fetch(place), columns.title(place)
+        column = columns.fetch(place)
+        if (known := self._known_cell(column, j)) is not None:
+            return known
+        title = columns.title(place)
         if self.levels[j]:
             return coding.codes_of(column, self._codes[j], title)
         if (
@@ -220,6 +222,15 @@ class Schema(Record, kind="schema"):
                 raise
             return np.nan
         return np.where(np.isinf(values), np.nan, values) if self.missing == "ignore" else values
+
+    def _known_cell(self, column: Column, j: int) -> float | None:
+        """The value of a lone cell that needs no interpreting, as in most rows from a dict."""
+        if column.values.shape != (1,) or column.positions is not None:
+            return None
+        if type(cell := column.values[0]) is str:
+            return self._codes[j].get(cell) if self.levels[j] else None
+        is_plain = type(cell) in (float, int) and self.kinds[j] == "numbers" and abs(cell) < 2**53
+        return cell if is_plain else None
 
     def _new_categories(
         self, columns: Columns, places: Sequence[int | None], matrix: Floats

@@ -90,8 +90,8 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
 
     def mean(self) -> Floats:
         # Taken about a nearby point, so that a large offset costs no digits.
-        medians = self.median()
-        return medians + self._ask("first_moment", medians[None])[0]
+        medians = self._icdf(np.full((1, len(self)), 0.5))
+        return (medians + self._ask("first_moment", medians))[0]
 
     def variance(self) -> Floats:
         return self._ask("second_moment", self.mean()[None])[0]

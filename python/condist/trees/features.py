@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from condist import _core
 from condist._typing import Floats, Integers
 from condist.data import Schema
 from condist.storage import Record
@@ -62,18 +64,19 @@ class Features(Record, kind="features"):
     @cached_property
     def numeric(self) -> Integers:
         """Which features are those of numeric columns."""
-        widths = [values.shape[1] for values in self.values]
-        return np.flatnonzero(np.repeat([knots is not None for knots in self.knots], widths))
+        return np.flatnonzero(self._is_numeric)
 
     def __call__(self, matrix: Floats) -> Floats:
-        return np.column_stack(
-            [
-                values[column.astype(np.intp)]
-                if knots is None
-                else np.interp(_shrunk(column, knots), _shrunk(knots, knots), values[:, 0])
-                for column, knots, values in zip(matrix.T, self.knots, self.values, strict=True)
-            ]
-        )
+        return self._columns.apply(matrix).reshape(len(matrix), len(self._is_numeric))
+
+    @cached_property
+    def _is_numeric(self) -> NDArray[np.bool_]:
+        widths = [values.shape[1] for values in self.values]
+        return np.repeat([knots is not None for knots in self.knots], widths)
+
+    @cached_property
+    def _columns(self) -> _core.Features:
+        return _core.Features(self.knots, self.values)
 
 
 def _shrunk(values: Floats, knots: Floats) -> Floats:

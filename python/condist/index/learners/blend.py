@@ -23,7 +23,7 @@ from condist.trees.forest import Forest, coarsened
 #: A unit's own curves are kept if they leave at most this share of the held-out squared error.
 _WORTH_KEEPING = 0.99
 #: Rows in one task of a prediction.
-_CHUNK = 32_768
+_CHUNK = 8192
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -81,8 +81,10 @@ class Blend(Index, kind="blend"):
         return blend, (table * shares).sum(axis=1)[members]
 
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
+        if len(matrix) <= _CHUNK:
+            return self._predict(matrix)
         chunks = (matrix[start : start + _CHUNK] for start in range(0, len(matrix), _CHUNK))
-        return np.concatenate([np.empty(0), *Workers(threads).map(self._predict, chunks)])
+        return np.concatenate(Workers(threads).map(self._predict, chunks))
 
     def _predict(self, matrix: Floats) -> Floats:
         plain, linear = self.features(matrix), np.zeros(len(matrix))
