@@ -235,4 +235,4 @@ def test_a_row_from_a_dict_is_read_as_in_its_table():
     table.loc[::7, "x"] = np.nan
     model = LearnedIndexRegressor().fit(table, rng.normal(table["k"] + (table["town"] == "7")))
     alone = [model.predict(row)[0] for row in table[:30].to_dict("records")]
-    assert_array_equal(alone, model.predict(table)[:30])
+    np.testing.assert_array_equal(alone, model.predict(table)[:30])
