@@ -112,4 +112,4 @@ def test_a_scaled_step_forecast_with_mass_at_infinity():
     target = condist.survival_target(np.minimum(SKEWED, 2), SKEWED < 2)
     forecast = fitted(condist.SplineCox(), target)
     expected = forecast.crps(1, stats.norm(1, 1))
-    assert_allclose((forecast * 2).crps(2, stats.norm(2, 2)), expected, rtol=1e-2)
+    assert_allclose((forecast * 2).crps(2, stats.norm(2, 2)), expected, rtol=1e-9)

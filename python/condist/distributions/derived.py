@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from condist._typing import Floats, Integers
 from condist.data import as_floats
 from condist.distributions.base import Distributions
 from condist.distributions.curves import QuantileDistributions
+from condist.weighting import Atoms, Weighting, scale_of
 
 #: A broken line through the quantiles at these levels has moments within about 1e-5.
 _FINE_LEVELS = expit(2 * np.sinh(np.linspace(-3.1, 3.1, 1501)))
@@ -128,6 +129,18 @@ class AffineDistributions(MappedDistributions, kind="affine_forecast"):
 
     def _crps(self, y: Floats) -> Floats:
         return self.scale * self.parts[0]._crps(self._backward(y)[0])
+
+    def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
+        """A quadrature would blur steps, so those are scored under the measure mapped back."""
+        if hasattr(self, "logpdf") or isinstance(weighting, Atoms):
+            return super()._weighted_crps(y, weighting)
+        below, x, scores = scale_of(weighting), np.subtract(*self._backward(y)), np.empty(y.shape)
+        maps, owners = np.unique(np.c_[self.scale, self.shift], axis=0, return_inverse=True)
+        for k, (a, b) in enumerate(maps):
+            rows = np.flatnonzero(owners.ravel() == k)
+            own = partial(lambda a, b, points: below(a * points + b), a, b)
+            scores[:, rows] = self.parts[0]._take(rows)._weighted_crps(x[:, rows], own)
+        return scores
 
     def _forward(self, x: Floats) -> Floats:
         return self.scale * x + self.shift
