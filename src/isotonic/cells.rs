@@ -62,7 +62,7 @@ impl Cells {
 
     /// Takes the cells of `other`, and leaves it with any.
     pub fn append(&mut self, other: &mut Self) {
-        if self.len == 0 && self.end.len() >= other.end.len() / 4 {
+        if self.len == 0 && self.end.len() <= 2 * other.end.len() {
             return std::mem::swap(self, other);
         }
         let (start, count) = (self.len, other.len);

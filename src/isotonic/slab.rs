@@ -18,8 +18,8 @@ use crate::parallel::Workers;
 const FEW: usize = 16;
 /// How many parts a slab is divided into.
 const PARTS: usize = 4;
-/// The most crossing rows in one task.
-const TASK_ROWS: usize = 1 << 15;
+/// Slabs with this many take long enough to look for an interrupt first.
+const MANY: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct Slab {
@@ -40,43 +40,25 @@ pub fn divide<T: Default + Send>(
     workers: Workers,
     visit: impl Fn(&mut T, &Slab, &mut Sweeper) + Sync,
 ) -> Result<Vec<T>> {
-    let divider = || Divider::new(sample, grain);
-    let mut slabs = first_slabs(sample, order, workers)?;
-    let is_large = |slab: &Slab| slab.cell_of.len() > TASK_ROWS;
-    while slabs.iter().any(is_large) {
-        let parts = workers.map_with(slabs, divider, |divider, mut slab| {
-            if !is_large(&slab) {
-                return vec![slab];
-            }
-            let mut parts = Vec::new();
-            divider.split(&mut slab, |_, part| parts.push(std::mem::take(part)));
-            parts
-        })?;
-        slabs = parts.into_iter().flatten().collect();
-    }
-    workers.map_with(slabs, divider, |divider, mut slab| {
-        let mut state = T::default();
-        // No task learns from another, since threads take them in any order.
-        divider.promising = 8 * grain;
-        divider.descend(&mut slab, &mut |slab, sweeper| visit(&mut state, slab, sweeper));
-        state
-    })
-}
-
-/// Each of these takes a pass over all rows.
-fn first_slabs(sample: &Sample, order: &[u32], workers: Workers) -> Result<Vec<Slab>> {
     let weights = sample.weights().map(|weights| gather(weights, order, workers)).transpose()?;
     let (weights, positions) = (weights.as_deref(), invert(order, workers)?);
+    // Each task takes a pass over all rows.
     let count = if order.len() < 1024 { 4 } else { 8 };
-    let ranges = Vec::from_iter(partition(sample, 0..sample.cuts().len(), count));
-    workers.map_with(ranges, Thinner::default, |thinner, thresholds| {
+    let tasks = Vec::from_iter(partition(sample, 0..sample.cuts().len(), count));
+    let divider = || (Divider::new(sample, grain, workers), Slab::default());
+    let states = workers.map_with(tasks, divider, |(divider, slab), thresholds| {
         let rows = sample.crossing(&thresholds);
-        let mut slab = Slab { thresholds, ..Slab::default() };
         let cuts = [rows.start as u32, rows.end as u32];
-        thinner.thin_rows(&Rows { order, weights, cuts }, &mut slab.cells);
-        slab.cells.locate(&positions[rows], &mut Vec::new(), &mut slab.cell_of);
-        slab
-    })
+        slab.thresholds = thresholds;
+        divider.thinner.thin_rows(&Rows { order, weights, cuts }, &mut slab.cells);
+        slab.cells.locate(&positions[rows], &mut divider.words, &mut slab.cell_of);
+        // No task learns from another, since threads take them in any order.
+        divider.promising = 8 * grain;
+        let mut state = T::default();
+        divider.descend(slab, &mut |slab, sweeper| visit(&mut state, slab, sweeper))?;
+        Ok(state)
+    })?;
+    states.into_iter().collect()
 }
 
 /// Cuts thresholds into at most `parts` ranges with similar numbers of crossing rows.
@@ -98,6 +80,7 @@ fn partition(
 struct Divider<'a> {
     sample: &'a Sample,
     grain: usize,
+    workers: Workers<'a>,
     /// Up to how many cells a slab may be ready, to judge by the last one that was fitted.
     promising: usize,
     thinner: Thinner,
@@ -107,17 +90,24 @@ struct Divider<'a> {
 }
 
 impl<'a> Divider<'a> {
-    fn new(sample: &'a Sample, grain: usize) -> Self {
+    fn new(sample: &'a Sample, grain: usize, workers: Workers<'a>) -> Self {
         let (thinner, sweeper, words, spare) = Default::default();
-        Self { sample, grain, promising: 0, thinner, sweeper, words, spare }
+        Self { sample, grain, workers, promising: 0, thinner, sweeper, words, spare }
     }
 
-    fn descend(&mut self, slab: &mut Slab, visit: &mut impl FnMut(&Slab, &mut Sweeper)) {
-        if self.prepare_sweep(slab) {
-            visit(slab, &mut self.sweeper);
-        } else {
-            self.split(slab, |divider, part| divider.descend(part, visit));
+    fn descend(
+        &mut self,
+        slab: &mut Slab,
+        visit: &mut impl FnMut(&Slab, &mut Sweeper),
+    ) -> Result<()> {
+        if slab.cell_of.len() >= MANY {
+            self.workers.check()?;
         }
+        if !self.prepare_sweep(slab) {
+            return self.split(slab, visit);
+        }
+        visit(slab, &mut self.sweeper);
+        Ok(())
     }
 
     /// Whether the slab is ready. If so, the sweeper has its first fit.
@@ -135,8 +125,12 @@ impl<'a> Divider<'a> {
         is_small || size <= 2 * self.grain
     }
 
-    /// Hands `each` the parts of `slab`, whose bounds it uses up.
-    fn split(&mut self, slab: &mut Slab, mut each: impl FnMut(&mut Self, &mut Slab)) {
+    /// Descends into the parts of `slab`, whose bounds it uses up.
+    fn split(
+        &mut self,
+        slab: &mut Slab,
+        visit: &mut impl FnMut(&Slab, &mut Sweeper),
+    ) -> Result<()> {
         let (sample, Slab { thresholds, cells, cell_of }) = (self.sample, slab);
         let first_row = sample.crossing(thresholds).start;
         let cells_of = |rows: Range<usize>| &cell_of[rows.start - first_row..][..rows.len()];
@@ -164,8 +158,9 @@ impl<'a> Divider<'a> {
             for end in &mut part.cells.end[..count] {
                 *end = cells.end[whole(*end) as usize - 1];
             }
-            each(self, &mut part);
+            self.descend(&mut part, visit)?;
         }
         self.spare.push(part);
+        Ok(())
     }
 }
