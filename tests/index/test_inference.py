@@ -1,3 +1,4 @@
+import pickle
 from html.parser import HTMLParser
 
 import numpy as np
@@ -226,3 +227,17 @@ def test_bands_keep_the_signs_and_the_time_that_were_given_by_name():
     model = DistributionalIndexRegressor(signs={"b": 1}, time="day").fit(X, y)
     coef = confidence_bands(model, X, y, n_resamples=20).coef
     assert coef.lower[2] == coef.upper[2] == 0
+
+
+@pytest.mark.parametrize("rows", [30, 1500], ids=["without errors", "with errors"])
+def test_the_errors_of_many_coefficients_are_saved_in_little_room(rows):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.eye(330)[rng.integers(330, size=rows), 1:], rng.normal(size=rows)])
+    model = DistributionalIndexRegressor(method="score").fit(X, rng.normal(X[:, -1]))
+    saved = pickle.dumps(model)
+    assert len(saved) < model.coef_cov_.size * 8
+    opened = pickle.loads(saved)
+    assert_allclose(
+        opened.coef_cov_, model.coef_cov_, atol=1e-6 * np.nanmax([0, *model.coef_se_]) ** 2
+    )
+    assert_allclose(opened.summary()["p"], model.summary()["p"], atol=1e-6)

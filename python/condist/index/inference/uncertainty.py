@@ -12,7 +12,8 @@ from scipy.special import fdtrc, ndtri, stdtrit
 
 from condist._typing import Floats
 from condist.index.search.whitening import unit
-from condist.storage import Record
+from condist.storage import Record, State
+from condist.storage.packing import SMALL, PackedMatrix
 
 _DRAWS_FOR_MOMENTS = 1024
 #: A quantile of that many draws may be too large by this factor by chance.
@@ -52,6 +53,8 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
     ) -> Self:
         # The data cannot tell the coefficient of a constant or collinear column.
         marks = np.where(is_identified, 0, np.nan)
+        # Draws then come from the root that will be saved.
+        spread = _unpacked(_packed(spread))
         return cls(alpha, spread, factor, np.empty(0), marks, model_p, freedom).around(None)
 
     @classmethod
@@ -118,6 +121,22 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
         ends = self.alpha + np.outer([-1, 1], reach * np.linalg.norm(self.spread, axis=1))
         return self._scaled(ends) / np.linalg.norm(self._scaled(self.alpha))
 
+    def _fields(self) -> State:
+        """The covariance of many coefficients is left out, since it follows from the rest."""
+        if len(self.alpha) <= SMALL:
+            return super()._fields()
+        return super()._fields() | {"spread": _packed(self.spread), "covariance": None}
+
+    @classmethod
+    def _from_fields(cls, values: State) -> Self:
+        self = replace(cls(**values), spread=_unpacked(values["spread"]))
+        if values["covariance"] is not None:
+            return self
+        if np.isnan(self.spread).any():
+            return cls.unknown(self.alpha, self.factor)
+        again = replace(self, covariance=np.empty(0)).around(self.estimate)
+        return replace(self, covariance=again.covariance)
+
     def _draw(self, count: int) -> Floats:
         dimension = self.spread.shape[1]
         normals = np.random.default_rng(0).standard_normal((max(count, dimension), dimension))
@@ -128,6 +147,17 @@ class CoefficientErrors(Record, kind="coefficient_errors"):
 
     def _scaled(self, alphas: Floats) -> Floats:
         return alphas * (self.factor / self.factor.max())
+
+
+def _packed(spread: Floats) -> PackedMatrix | Floats:
+    if spread.shape[1] <= SMALL:
+        return spread
+    packed = PackedMatrix.of(spread @ spread.T, np.arange(len(spread)))
+    return packed if isinstance(packed, PackedMatrix) else spread
+
+
+def _unpacked(spread: PackedMatrix | Floats) -> Floats:
+    return spread.root() if isinstance(spread, PackedMatrix) else spread
 
 
 def coefficient_intervals(draws: Floats, confidence: float) -> Floats:

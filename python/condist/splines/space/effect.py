@@ -7,9 +7,9 @@ import numpy as np
 
 from condist._typing import Floats, Integers
 from condist.splines.space.function import Estimate, FittedFunction
-from condist.splines.space.packing import PackedArray
 from condist.splines.space.tensor import multiply
 from condist.storage import Record, State
+from condist.storage.packing import PackedArray
 
 _SLAB = 1 << 14
 

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from condist._typing import Floats, Integers
-from condist.splines.space.packing import PackedMatrix
 from condist.splines.space.tensor import Space, Term, multiply, subterms
 from condist.storage import Record, State
+from condist.storage.packing import PackedMatrix
 
 
 class Estimate(NamedTuple):

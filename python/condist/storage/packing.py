@@ -12,10 +12,10 @@ import numpy as np
 from scipy import linalg
 
 from condist._typing import Floats, Integers
-from condist.storage import Record
+from condist.storage.records import Record
 
 #: A matrix up to this size, which takes 0.8 MB, is saved as it is.
-_SMALL = 320
+SMALL = 320
 _LEAF = 32
 #: The step to which rows of length 1 are rounded.
 _PRECISION = 2.0**-25
@@ -37,7 +37,7 @@ class PackedMatrix(Record, kind="packed_matrix"):
     @classmethod
     def of(cls, matrix: Floats, keys: Integers) -> Self | Floats:
         """With rows in the order of their ``keys``, which are 0 for those that have no level."""
-        if len(matrix) <= _SMALL:
+        if len(matrix) <= SMALL:
             return matrix
         lengths, order = np.sqrt(np.abs(matrix.diagonal())), np.argsort(keys, kind="stable")
         order = order[lengths[order] != 0]
@@ -52,6 +52,9 @@ class PackedMatrix(Record, kind="packed_matrix"):
         return cls(lengths, order, np.array(blocks), _encoded(np.concatenate(parts)))
 
     def unpacked(self) -> Floats:
+        return (root := self.root()) @ root.T
+
+    def root(self) -> Floats:
         numbers, root = _decoded(self.numbers), np.zeros((len(self.lengths), len(self.order)))
         for top, bottom, left, right, rank in self.blocks:
             height, width = bottom - top, right - left
@@ -62,8 +65,7 @@ class PackedMatrix(Record, kind="packed_matrix"):
                 factors = own.reshape(height + width, rank)
                 own = factors[:height] @ factors[height:].T
             root[self.order[top:bottom], left:right] = own.reshape(height, width)
-        root *= self.lengths[:, None]
-        return root @ root.T
+        return root * self.lengths[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class PackedArray(Record, kind="packed_array"):
 
     @classmethod
     def of(cls, array: Floats) -> Self | Floats:
-        if array.size <= _SMALL**2:
+        if array.size <= SMALL**2:
             return array
         unit = float(np.abs(array).max()) or 1.0
         return cls(array.shape, unit, _encoded(array.ravel() / unit))
