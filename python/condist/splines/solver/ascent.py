@@ -18,7 +18,7 @@ Evaluate: TypeAlias = Callable[[Floats, bool], Derivatives]
 #: Multiplies by an approximate inverse of the penalised information.
 Solve: TypeAlias = Callable[[Floats], Floats]
 
-_STEPS = 3
+_STEPS = 2
 _SHORTEST = 1e-14
 #: A shortened step is lengthened again, this often at most, until the slope falls to this share.
 _REFINEMENTS, _FLATTER = 3, 0.7
