@@ -76,7 +76,7 @@ class Pieces:
     ) -> None: ...
 
 _Clusters: TypeAlias = tuple[NDArray[np.uintp], int]
-_Wanted: TypeAlias = bool | _Clusters
+_Wanted: TypeAlias = bool | _Clusters | tuple[Floats, _Clusters]
 
 class SplineDesign:
     def __init__(
@@ -88,7 +88,9 @@ class SplineDesign:
     def quadratic_forms(self, matrix: Floats, out: Floats) -> None: ...
     def sums(self, scores: Floats, curvatures: Floats | None) -> tuple[float, Floats, Floats]: ...
     def cluster_sums(self, scores: Floats, clusters: _Clusters) -> Floats: ...
-    def cluster_multiply(self, coefficients: Floats, clusters: _Clusters, out: Floats) -> None: ...
+    def cluster_curvatures(
+        self, curvatures: Floats, directions: Floats, clusters: _Clusters
+    ) -> Floats: ...
     def running_cluster_sums(
         self,
         risks: Floats,

@@ -22,11 +22,13 @@ type Derivatives<'py> = (f64, Flat<'py>, Flat<'py>);
 /// Each row's cluster, and the number of clusters.
 type Labelled<'py> = (PyReadonlyArray1<'py, usize>, usize);
 
-/// What a pass gives: the gradient, with or without the information, or each cluster's gradient.
+/// What a pass gives: the gradient, with or without the information, or each cluster's gradient,
+/// or each cluster's information along a direction of its own.
 #[derive(FromPyObject)]
 enum Wanted<'py> {
     Information(bool),
     ByCluster(Labelled<'py>),
+    Along(Vector<'py>, Labelled<'py>),
 }
 
 fn clusters_of<'a>((labels, count): &'a Labelled) -> PyResult<Clusters<'a>> {
@@ -110,6 +112,13 @@ impl SplineDesign {
                 })?;
                 spline::Derivatives { value: 0.0, gradient, information: Vec::new() }
             }
+            Wanted::Along(directions, labelled) => {
+                let (directions, clusters) = (directions.as_slice()?, clusters_of(&labelled)?);
+                let information = run(py, self.threads, |workers| {
+                    clusters.curvatures(design, coefficients, likelihood, directions, workers)
+                })?;
+                spline::Derivatives { value: 0.0, gradient: Vec::new(), information }
+            }
         };
         Ok((sums.value, sums.gradient.into_pyarray(py), sums.information.into_pyarray(py)))
     }
@@ -187,16 +196,17 @@ impl SplineDesign {
         Ok(self.derivatives(py, &zeros, &given, Wanted::ByCluster(clusters))?.1)
     }
 
-    fn cluster_multiply(
+    /// `d' Z' diag(curvatures) Z d` over the rows of each cluster, with its own direction `d`.
+    fn cluster_curvatures<'py>(
         &self,
-        py: Python<'_>,
-        coefficients: Matrix,
+        py: Python<'py>,
+        curvatures: Vector,
+        directions: Vector,
         clusters: Labelled,
-        mut out: PyReadwriteArray1<f64>,
-    ) -> PyResult<()> {
-        let (clusters, out) = (clusters_of(&clusters)?, out.as_slice_mut()?);
-        let coefficients = rows_of(&coefficients)?;
-        run(py, self.threads, |workers| clusters.multiply(&self.design, coefficients, out, workers))
+    ) -> PyResult<Flat<'py>> {
+        let given = Given::new(curvatures.as_slice()?, curvatures.as_slice()?)?;
+        let zeros = vec![0.0; self.design.columns()];
+        Ok(self.derivatives(py, &zeros, &given, Wanted::Along(directions, clusters))?.2)
     }
 
     fn running_cluster_sums<'py>(

@@ -1,6 +1,6 @@
 //! Sums and products in which rows go by their cluster, for sandwich estimates and random effects.
 
-use super::derivatives::RowLikelihood;
+use super::derivatives::{RowLikelihood, pair_index, pairs, row_outputs};
 use super::design::{Design, TILE, Tile};
 use super::families::ensure_rows;
 use super::margin::Run;
@@ -29,32 +29,19 @@ impl Clusters<'_> {
         likelihood: &dyn RowLikelihood,
         workers: Workers,
     ) -> Result<Vec<f64>> {
-        self.check(design)?;
-        ensure(likelihood.rows() == design.rows(), "the data and the design differ in rows")?;
-        let outputs = likelihood.outputs();
-        let (coefficients, size) = (design.padded(coefficients, outputs)?, coefficients.len());
+        let (outputs, size) = (likelihood.outputs(), coefficients.len());
         ensure_memory(self.count.saturating_mul(8 * size))?;
-        let (mut sums, mut tile) = (vec![0.0; self.count * size], Tile::default());
-        let mut buffers =
-            [outputs, outputs, usize::from(outputs == 1)].map(|n| vec![0.0; TILE * n]);
-        for index in 0..design.tiles() {
-            workers.check()?;
-            design.expand(index, &mut tile);
-            let [predictors, scores, curvatures] = tile.cleared(&mut buffers);
-            design.predict(&tile, &coefficients, predictors);
-            likelihood.evaluate(tile.rows.clone(), predictors, scores, curvatures);
-            let rows = tile.runs.chunks_exact(design.plans.len()).zip(scores.chunks_exact(outputs));
-            for ((runs, scores), label) in rows.zip(&self.labels[tile.rows.clone()]) {
-                let sum = &mut sums[label * size..][..size];
-                if let [score] = *scores {
-                    design.entries(runs).for_each(|(j, value)| sum[j] += value * score);
-                } else {
-                    for (j, value) in design.entries(runs) {
-                        add_scaled(&mut sum[j * outputs..], value, scores);
-                    }
+        let mut sums = vec![0.0; self.count * size];
+        self.visit(design, coefficients, likelihood, false, workers, |label, runs, scores, _| {
+            let sum = &mut sums[label * size..][..size];
+            if let [score] = *scores {
+                design.entries(runs).for_each(|(j, value)| sum[j] += value * score);
+            } else {
+                for (j, value) in design.entries(runs) {
+                    add_scaled(&mut sum[j * outputs..], value, scores);
                 }
             }
-        }
+        })?;
         Ok(sums)
     }
 
@@ -111,23 +98,70 @@ impl Clusters<'_> {
         Ok(sums)
     }
 
-    /// Each row of the design times the coefficients of its own cluster.
-    pub fn multiply(
+    /// Each cluster's information along its own one of the `directions`, which are coefficients.
+    pub fn curvatures(
         self,
         design: &Design,
         coefficients: &[f64],
-        out: &mut [f64],
+        likelihood: &dyn RowLikelihood,
+        directions: &[f64],
         workers: Workers,
+    ) -> Result<Vec<f64>> {
+        let (outputs, size) = (likelihood.outputs(), coefficients.len());
+        ensure(directions.len() == self.count * size, "the directions have a wrong size")?;
+        let (mut sums, mut moves) = (vec![0.0; self.count], vec![0.0; outputs]);
+        self.visit(
+            design,
+            coefficients,
+            likelihood,
+            true,
+            workers,
+            |label, runs, _, curvature| {
+                moves.fill(0.0);
+                for (j, value) in design.entries(runs) {
+                    add_scaled(&mut moves, value, &directions[label * size + j * outputs..]);
+                }
+                for a in 0..outputs {
+                    let row = &curvature[pair_index(outputs, a, a)..];
+                    let half: f64 = row.iter().zip(&moves[a..]).map(|(c, other)| c * other).sum();
+                    sums[label] += moves[a] * (2.0 * half - row[0] * moves[a]);
+                }
+            },
+        )?;
+        Ok(sums)
+    }
+
+    /// Calls `add` with each row's cluster, entries, scores and, if it `is_full`, curvatures.
+    fn visit(
+        self,
+        design: &Design,
+        coefficients: &[f64],
+        likelihood: &dyn RowLikelihood,
+        is_full: bool,
+        workers: Workers,
+        mut add: impl FnMut(usize, &[Run], &[f64], &[f64]),
     ) -> Result<()> {
         self.check(design)?;
-        let columns = design.columns();
-        ensure(coefficients.len() == self.count * columns, "the coefficients have a wrong size")?;
-        design.fill(1, out, workers, |tile, out| {
-            let rows = tile.runs.chunks_exact(design.plans.len()).zip(out);
-            for ((runs, out), label) in rows.zip(&self.labels[tile.rows.clone()]) {
-                *out =
-                    design.entries(runs).map(|(j, v)| v * coefficients[label * columns + j]).sum();
+        ensure(likelihood.rows() == design.rows(), "the data and the design differ in rows")?;
+        let (outputs, mut tile) = (likelihood.outputs(), Tile::default());
+        let coefficients = design.padded(coefficients, outputs)?;
+        let wanted = if is_full || outputs == 1 { pairs(outputs) } else { 0 };
+        ensure_memory(8 * TILE * wanted)?;
+        let mut buffers = [outputs, outputs, wanted].map(|len| vec![0.0; TILE * len]);
+        for index in 0..design.tiles() {
+            workers.check()?;
+            design.expand(index, &mut tile);
+            let [predictors, scores, curvatures] = tile.cleared(&mut buffers);
+            design.predict(&tile, &coefficients, predictors);
+            likelihood.evaluate(tile.rows.clone(), predictors, scores, curvatures);
+            let rows = tile.runs.chunks_exact(design.plans.len());
+            for ((runs, (scores, curvatures)), &label) in rows
+                .zip(row_outputs(outputs, scores, curvatures))
+                .zip(&self.labels[tile.rows.clone()])
+            {
+                add(label, runs, scores, curvatures);
             }
-        })
+        }
+        Ok(())
     }
 }

@@ -119,7 +119,7 @@ impl Design {
         self.fill(1, out, workers, |tile, out| quadratic_forms(self, tile, &padded, out))
     }
 
-    pub(super) fn fill(
+    fn fill(
         &self,
         outputs: usize,
         out: &mut [f64],

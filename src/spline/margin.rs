@@ -91,8 +91,7 @@ impl Margin {
     pub(super) fn within<const L: usize>(&self, cell: usize, x: Lanes<L>) -> Lanes<L> {
         let low = self.breaks.get(cell.wrapping_sub(1)).map_or(f64::NEG_INFINITY, |&low| low);
         let high = self.breaks.get(cell).map_or(f64::INFINITY, |&high| high);
-        let (centre, half_width) = self.frames[cell];
-        x.map(|x| ((x.max(low).min(high) - centre) / half_width).clamp(-FARTHEST, FARTHEST))
+        x.map(|x| self.coordinate(cell, x.max(low).min(high)))
     }
 
     /// The cells that meet `from..to`, each with its share of that interval.

@@ -14,7 +14,7 @@ from condist.data import Dataset
 from condist.data.clusters import clusters
 from condist.splines.likelihoods.fit import Cancelled, Context, Fit, estimated_terms
 from condist.splines.solver.ascent import Evaluate
-from condist.splines.solver.evidence import Sandwich, maximise_robustly
+from condist.splines.solver.evidence import Sandwich, left_out, maximise_robustly
 from condist.splines.solver.monotone import constrained, monotone_steps
 from condist.splines.solver.newton import Objective, maximise
 from condist.splines.solver.penalty import Penalty
@@ -28,8 +28,8 @@ from condist.terms import Role, Terms, added
 Strength: TypeAlias = float | None
 #: The gradient of each cluster's log-likelihood at some coefficients, a row for each.
 ClusterScores: TypeAlias = Callable[[Floats, Clusters], Floats]
-#: From those scores, the coefficients and the bread: the scores that go into the sandwich.
-Correction: TypeAlias = Callable[[Floats, Floats, Floats, Clusters], Floats]
+#: At some coefficients, each cluster's information along its own row of other coefficients.
+ClusterCurvatures: TypeAlias = Callable[[Floats, Floats, Clusters], Floats]
 
 #: The most numbers in the clusters' scores, which is 64 MB.
 _MOST_SCORES = 1 << 23
@@ -146,7 +146,7 @@ class Likelihood(ABC, Generic[Context]):
         return space.flat.design(columns, len(self.data), self.runner.threads)
 
     def _cluster_sandwich(
-        self, scores: ClusterScores, correction: Correction | None = None
+        self, scores: ClusterScores, curvatures: ClusterCurvatures
     ) -> Sandwich | None:
         """For rows that are single observations, however weighted. None if they are nominal."""
         if self.is_nominal:
@@ -156,11 +156,8 @@ class Likelihood(ABC, Generic[Context]):
         def meat(coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
             clusters = self._merged_clusters(len(coefficients))
             sums = self._centred(scores(coefficients, clusters), clusters)
-            if correction is not None:
-                sums = correction(sums, coefficients, bread, clusters)
-            else:
-                # A cluster pulls the fit toward itself in proportion to its weight.
-                sums *= np.sqrt(1 + edf * self._shares(clusters))[:, None]
+            pulls = sums @ bread
+            sums = left_out(sums, pulls, curvatures(coefficients, pulls, clusters))
             return sums.T @ sums, kish
 
         return Sandwich(meat, kish * self._first_cluster_effect)

@@ -54,6 +54,10 @@ class Multinomial(Likelihood[None]):
             sums = design.softmax(space.to_local(coefficients), labels, data.weights, clusters)
             return space.from_cluster_sums(sums[1], clusters[1])
 
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+            along = space.to_local(pulls).ravel(), clusters
+            return design.softmax(space.to_local(coefficients), labels, data.weights, along)[2]
+
         gram = space.across_axis(design.sums(data.row_weights, data.row_weights)[2])
         objective = Objective(
             partial(self._evaluate, space, design),
@@ -61,7 +65,8 @@ class Multinomial(Likelihood[None]):
             data.size,
             restricted=restricted,
         )
-        fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
+        sandwich = self._cluster_sandwich(scores, curvatures)
+        fit = self._maximise(space, objective, gram, penalty, sandwich)
         return replace(fit, log_likelihood=data.weight_unit * fit.log_likelihood)
 
     def _evaluate(

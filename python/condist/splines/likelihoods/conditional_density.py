@@ -85,11 +85,16 @@ class ConditionalDensity(Likelihood[Extent]):
             seen = space.flat.from_cluster_sums(joint.cluster_sums(weights, clusters), clusters[1])
             return seen + space.from_cluster_sums(sums[1], clusters[1])
 
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+            local, along = space.to_local(coefficients), (space.to_local(pulls).ravel(), clusters)
+            return design.integral(local, space.axis.pieces, limits, data.weights, True, along)[2]
+
         start = np.zeros(space.dimension)
         start[space.slices[len(space.margins) - 1,]] = log_histogram(space.axis, response)
         evaluate = bound(design, data.weights, observed + surplus)
         objective = Objective(evaluate, start, data.size, restricted=restricted)
-        fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
+        sandwich = self._cluster_sandwich(scores, curvatures)
+        fit = self._maximise(space, objective, gram, penalty, sandwich)
         # The log-likelihood is that of the responses as given.
         value = fit.log_likelihood - float(surplus @ fit.function.coefficients)
         value += data.total(log_decay(space.axis, span, data.target))

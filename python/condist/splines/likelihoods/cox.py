@@ -9,7 +9,6 @@ from condist._typing import Floats, Integers
 from condist.data.survival import SurvivalTimes
 from condist.splines.likelihoods.base import Strength
 from condist.splines.likelihoods.fit import Fit
-from condist.splines.likelihoods.leverage import left_out
 from condist.splines.likelihoods.risk_sets import RiskSets
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.newton import Objective
@@ -105,19 +104,18 @@ class Cox(SurvivalLikelihood[Baseline]):
             sums = sets.cluster_scores(design, eta, (clusters[0][sets.rows], clusters[1]))
             return space.from_cluster_sums(sums, clusters[1])
 
-        def correction(sums: Floats, point: Floats, bread: Floats, clusters: Clusters) -> Floats:
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
             # Plain maximum likelihood gets the plain sandwich of Lin and Wei (1989), as in R.
             if penalty == 0:
-                return sums
-            expected = sets.sweep(multiply(design, space.to_local(point))[:, 0]).expected
-            totals, pulls = space.from_local_sums(design.sums(expected, None)[1]), sums @ bread
+                return np.zeros(clusters[1])
+            expected = sets.sweep(multiply(design, space.to_local(coefficients))[:, 0]).expected
+            totals = space.from_local_sums(design.sums(expected, None)[1])
             # The baseline takes up the mean of any change in eta.
-            pulls[:, 0] = -(pulls @ totals) / totals[0]
-            return left_out(
-                sums, pulls, space, design, expected, (clusters[0][sets.rows], clusters[1])
-            )
+            centred = np.column_stack([-(pulls @ totals) / totals[0], pulls[:, 1:]])
+            by_entry = clusters[0][sets.rows], clusters[1]
+            return design.cluster_curvatures(expected, space.to_local(centred).ravel(), by_entry)
 
-        sandwich = self._cluster_sandwich(scores, correction)
+        sandwich = self._cluster_sandwich(scores, curvatures)
         objective = Objective(evaluate, np.zeros(space.dimension), data.size)
         fit = self._maximise(space, objective, gram, penalty, sandwich)
         function = fit.function.less_mean(fit.function.inner_product[0])

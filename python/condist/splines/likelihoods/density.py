@@ -80,7 +80,13 @@ class Density(Likelihood[Extent]):
             sums = flat.from_cluster_sums(design.cluster_sums(weights, clusters), clusters[1])
             return sums - np.outer(sums[:, 0], given / data.size)
 
-        objective, sandwich = Objective(evaluate, start, data.size), self._cluster_sandwich(scores)
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+            # Each observation has the same information.
+            each = grid.log_integral(levelled(coefficients), True).information
+            return data.size * self._shares(clusters) * np.einsum("ij,ij->i", pulls @ each, pulls)
+
+        objective = Objective(evaluate, start, data.size)
+        sandwich = self._cluster_sandwich(scores, curvatures)
         while True:
             fit = self._maximise(space, objective, gram, penalty, sandwich)
             coefficients = levelled(fit.function.coefficients)

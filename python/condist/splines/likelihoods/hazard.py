@@ -97,16 +97,14 @@ class Hazard(SurvivalLikelihood[FollowUp]):
             ends = rows.start[part], rows.stop[part]
 
             def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-                local = space.to_local(coefficients)
                 if full and is_additive:
                     at = _additive_integral(
                         space, design, coefficients, ends, weights[part], threads
                     )
-                else:
-                    at = space.from_local(
-                        design.integral(local, space.axis.pieces, ends, own, False, full)
-                    )
-                return at.plus_linear(seen, coefficients)
+                    return at.plus_linear(seen, coefficients)
+                local = space.to_local(coefficients)
+                sums = design.integral(local, space.axis.pieces, ends, own, False, full)
+                return space.from_local(sums).plus_linear(seen, coefficients)
 
             return evaluate
 
@@ -125,6 +123,11 @@ class Hazard(SurvivalLikelihood[FollowUp]):
             )
             return seen + space.from_cluster_sums(sums[1], clusters[1])
 
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+            along = space.to_local(pulls).ravel(), (clusters[0][taken], clusters[1])
+            local = space.to_local(coefficients)
+            return design.integral(local, space.axis.pieces, limits, data.weights, False, along)[2]
+
         # The start is the rate in each cell, since skewed times make a constant a poor one.
         breaks = space.axis.breaks
         exposure = _time_before(rows.stop, data, breaks) - _time_before(rows.start, data, breaks)
@@ -135,7 +138,8 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         )
         evaluate = bound(design, slice(None), observed)
         objective = Objective(evaluate, start, data.size, restricted=restricted)
-        fit = self._maximise(space, objective, gram, penalty, self._cluster_sandwich(scores))
+        sandwich = self._cluster_sandwich(scores, curvatures)
+        fit = self._maximise(space, objective, gram, penalty, sandwich)
         edges = np.append(breaks, time.span or ())
         crude = self.size / data.total(rows.stop - rows.start)
         follow_up = FollowUp((float(edges.min()), float(edges.max())), _LEAST_RATE * crude)

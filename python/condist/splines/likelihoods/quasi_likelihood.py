@@ -11,8 +11,8 @@ from condist.data import Dataset
 from condist.splines.likelihoods.base import Likelihood
 from condist.splines.likelihoods.family import Family, Standardised
 from condist.splines.likelihoods.fit import Context
-from condist.splines.likelihoods.leverage import MOST_LEVERAGE, left_out
 from condist.splines.solver.ascent import Evaluate
+from condist.splines.solver.evidence import MOST_LEVERAGE, left_out
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space, multiply
 
@@ -130,7 +130,9 @@ class QuasiLikelihood(Likelihood[Context]):
         clusters = self._merged_clusters(space.dimension)
         sums = space.from_cluster_sums(design.cluster_sums(weights * scores, clusters), clusters[1])
         sums = self._centred(sums, clusters)
-        sums = left_out(sums, sums @ bread, space, design, weights * curvatures, clusters)
+        directions = space.to_local(pulls := sums @ bread).ravel()
+        own = design.cluster_curvatures(weights * curvatures, directions, clusters)
+        sums = left_out(sums, pulls, own)
         # Terms that can fit a cluster cancel its scores, so the rows' own effect is a floor.
         return sums.T @ sums, float(squares @ variances) / max(edf, 1e-9)
 

@@ -141,14 +141,11 @@ class RiskSets:
 
     def steps(self, eta: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Each entry's risk, and at each step the hazard and the risk set's mean of ``values``."""
-        risks = self._weights * np.exp(eta - (eta.max() + eta.min()) / 2)
-        weighted = risks[:, None] * np.column_stack([np.ones(len(eta)), values])
-        starts = np.append(0, self._last[:-1] + 1)
-        tied = np.add.reduceat(weighted * self._is_event[:, None], starts)
-        sums = np.cumsum(weighted, axis=0)[self._last]
-        sums[:, 0] = np.maximum(sums[:, 0], tied[:, 0])
-        sums = sums[self.step_times] - self._gone[:, None] * tied[self.step_times]
-        return risks, self.step_weights / sums[:, 0], sums[:, 1:] / sums[:, :1]
+        _, risks, dying, sums = self._risk_sums(eta)
+        tied = np.add.reduceat(dying[:, None] * values, np.append(0, self._last[:-1] + 1))
+        totals = np.cumsum(risks[:, None] * values, axis=0)[self._last]
+        totals = totals[self.step_times] - self._gone[:, None] * tied[self.step_times]
+        return risks, self.step_weights / sums, totals / sums[:, None]
 
     def _risk_sums(self, eta: Floats) -> tuple[float, Floats, Floats, Floats]:
         """A level of eta, the risks at it of all entries and of events, and each step's sum."""

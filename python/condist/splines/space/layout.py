@@ -104,22 +104,9 @@ class Layout:
         ]
         counts, sizes = self._thin(wanted, used, resolution)
         self._check_size(sizes, used)
-        # Knots in the tails of an axis take only the room that is left.
-        last = sizes[-1] if sizes else 0
-        room = last * MAX_FUNCTIONS // max(self._count_functions(sizes), 1) - last - 1
-        taken = self._count_coefficients(sizes)
-        each = max(self._count_coefficients([*sizes[:-1], last + 1]) - taken, 1)
-        room = max(min(room, max((COMFORTABLE - taken) // each, _FEW_TAIL_KNOTS)), 0)
-        margins = (
-            margin_of(
-                spec,
-                column,
-                resolution,
-                count,
-                min(_TAIL_KNOTS if order == 1 else _FEW_TAIL_KNOTS, room),
-            )
-            for spec, column, count, order in zip(self.specs, used, counts, orders, strict=True)
-        )
+        room = self._room_for_tails(sizes)
+        tails = (min(room, _TAIL_KNOTS if order == 1 else _FEW_TAIL_KNOTS) for order in orders)
+        margins = map(margin_of, self.specs, used, repeat(resolution), counts, tails)
         space = Space(tuple(margins), self.products, self.has_axis)
         self._check_size([margin.dimension for margin in space.margins], used)
         return space
@@ -143,6 +130,13 @@ class Layout:
             ):
                 break
         return counts, sizes
+
+    def _room_for_tails(self, sizes: list[int]) -> int:
+        """How many more knots the last margin may take: a few if they fit, and any affordable."""
+        last, taken = sizes[-1] if sizes else 0, self._count_coefficients(sizes)
+        fitting = last * MAX_FUNCTIONS // max(self._count_functions(sizes), 1) - last - 1
+        each = max(self._count_coefficients([*sizes[:-1], last + 1]) - taken, 1)
+        return max(min(fitting, max((COMFORTABLE - taken) // each, _FEW_TAIL_KNOTS)), 0)
 
     def _count_coefficients(self, sizes: list[int]) -> int:
         return sum(prod(sizes[j] for j in product) for product in self.products)
