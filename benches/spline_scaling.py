@@ -69,6 +69,7 @@ def show_laws():
             model = estimator(n_jobs=1).fit(X, targets[estimator])
             seconds = time.process_time() - start
             cells.append(f"{duration(seconds)}, {len(pickle.dumps(model)) / 1e6:.1f} MB")
+        cells += [""] * (len(tables) - len(cells))
         print(f"| `{estimator.__name__}` | {' | '.join(cells)} |", flush=True)
 
 

@@ -247,7 +247,7 @@ class MixedRegression(Regression):
         return replace(finished, effect=effect)
 
     def _robust_test(self, eta: Floats) -> float:
-        """The p-value of the score test of Lin (1997), with the variance that the rows show.
+        """The p-value of the score test of no effects, with the variance that the rows show.
 
         Weights or overdispersion would mislead the likelihood ratio. Without effects, each level's
         squared score has the mean and variance that random signs of its rows' scores give it.
