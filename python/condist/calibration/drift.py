@@ -12,25 +12,28 @@ import numpy as np
 from scipy.special import softmax
 
 from condist._typing import Floats, Integers, Table
+from condist._warn import warn
 from condist.data import Dataset
 from condist.data.clock import Clock
-from condist.data.clusters import contiguous_parts
 from condist.data.folds import FOLDS, in_canonical_order, thinned
+from condist.data.outliers import WILD_SHARE, inner_range
 from condist.storage import Record
 
 #: With many more, seasons that the index has missed pass for changes of level. From 16 to 32, the
 #: mean score of real series moves by under 2%.
 _STRETCHES = 20
+#: The last stretch is halved this often, so that the latest rows can set the level.
+_HALVINGS = 8
 #: Enough to fix each stretch's mean to 6% of the spread.
 _MOST_ROWS = 10_000
 #: A stretch's variance is drawn toward the pooled one, as if that rested on this many of its rows.
 _PRIOR_ROWS = 5
 #: The times here are in units of the fitted span.
-_HORIZONS = np.r_[0, np.geomspace(1e-3, 100, 31)]
+_HORIZONS = np.r_[0, np.geomspace(1e-4, 100, 31)]
 #: How long a level lasts that returns to its mean, and how long a slope lasts.
-_LEVEL_LIVES, _SLOPE_LIVES = (0.03, 0.1, 0.3), (0.1, 0.5, 2.0)
+_LEVEL_LIVES, _SLOPE_LIVES = (0.01, 0.03, 0.1, 0.3), (0.1, 0.5, 2.0, 100.0)
 #: The variance of the slope over that of a random walk, and that of both over the noise's.
-_SLOPE_RATIOS, _SIGNAL_RATIOS = (0, 10, 100), np.geomspace(1e-2, 10**4.5, 14)
+_SLOPE_RATIOS, _SIGNAL_RATIOS = (10, 300), np.geomspace(1e-2, 1e6, 13)
 
 
 class Beyond(NamedTuple):
@@ -56,10 +59,10 @@ class Drift(Record, kind="drift"):
     @classmethod
     def fit(cls, data: Dataset, residuals_of: Callable[[Dataset], Floats]) -> Self | None:
         """None if the rows are no series. ``residuals_of`` gets some rows, with another time."""
-        if data.clock is None or not is_series(rows := sample_of(data)):
+        if data.clock is None or not is_series(data) or not is_series(rows := sample_of(data)):
             return None
-        time, sides = np.asarray(data.time), []
-        for end, sign in (time.min(), -1), (time.max(), 1):
+        sides = []
+        for end, sign in zip(_ends_of(data), (-1, 1), strict=True):
             residuals = residuals_of(replace(rows, matrix=data.clock.set(rows.matrix, end)))
             sides.append(_extrapolated(rows, residuals, end, sign)[0])
         return cls(data.clock, *np.hstack(sides))
@@ -81,6 +84,11 @@ class Drift(Record, kind="drift"):
     def beyond(self, X: Table, matrix: Floats) -> Beyond:
         """What holds for new rows, which the schema has read as ``matrix``."""
         time, (first, last) = self.clock.read(X, matrix), self._ends
+        if np.isnan(time).any():
+            warn(
+                "The model took its times from the index of X, but these rows have none there. "
+                "Their forecasts are those of an average fitted time."
+            )
         is_beyond = (time < first) | (time > last)
         means, variances = (
             np.where(is_beyond, np.interp(time, self.times, v), 0)
@@ -96,7 +104,8 @@ class Drift(Record, kind="drift"):
 
 def sample_of(data: Dataset) -> Dataset:
     """The rows on which to measure a drift."""
-    data = in_canonical_order(thinned(data))
+    time, (first, last) = np.asarray(data.time), _ends_of(data)
+    data = in_canonical_order(thinned(data.take(np.flatnonzero((first <= time) & (time <= last)))))
     return data.take(np.arange(0, len(data), 1 + len(data) // _MOST_ROWS))
 
 
@@ -104,15 +113,23 @@ def is_series(data: Dataset) -> bool:
     """A few dates are only a covariate, as for the folds. Categories have no distances."""
     if data.clock is None:
         return False
-    if (j := data.clock.column) is not None and (
-        data.schema.levels[j] or data.schema.kinds[j] == "unused"
-    ):
-        return False
-    return bool(_stretches(data).max() + 1 >= FOLDS)
+    j, schema = data.clock.column, data.schema
+    has_distances = j is None or not (schema.levels[j] or schema.kinds[j] == "unused")
+    return has_distances and len(np.unique(np.asarray(data.time))) >= FOLDS
 
 
-def _stretches(data: Dataset) -> Integers:
-    return contiguous_parts(np.asarray(data.time), data.row_weights, _STRETCHES)
+def _ends_of(data: Dataset) -> tuple[float, float]:
+    """The first and the last time, but for a stray one such as the year 9999."""
+    times = np.unique(np.asarray(data.time))
+    return inner_range(times, np.ones(len(times)), max(1, WILD_SHARE * len(times)))
+
+
+def _stretches(time: Floats) -> Integers:
+    """Labels from 0 at the last time. The stretches have equally many times, but shrink there."""
+    distinct, ranks = np.unique(-time, return_inverse=True)
+    depths = (np.arange(len(distinct)) + 0.5) * _STRETCHES / len(distinct)
+    labels = np.floor(np.where(depths < 1, np.log2(depths).clip(-_HALVINGS), depths))
+    return np.unique(labels, return_inverse=True)[1][ranks]
 
 
 def _extrapolated(data: Dataset, residuals: Floats, end: float, sign: int) -> tuple[Floats, float]:
@@ -120,7 +137,7 @@ def _extrapolated(data: Dataset, residuals: Floats, end: float, sign: int) -> tu
 
     The second value is the share of the residuals' variance that is no drift.
     """
-    stretches, weights = _stretches(data), data.row_weights
+    stretches, weights = _stretches(sign * np.asarray(data.time)), data.row_weights
     sizes = np.bincount(stretches, weights)
     shares = weights / sizes[stretches]
     centres, levels = (
@@ -143,8 +160,8 @@ def _variograms(lags: Floats) -> Floats:
         return -life * np.expm1(-lags / life)
 
     slopes = [life * (lags - returning(life)) for life in _SLOPE_LIVES]
-    walks = [lags + ratio * slope for ratio in _SLOPE_RATIOS for slope in slopes]
-    shapes = np.array([*map(returning, _LEVEL_LIVES), *walks])
+    trends = [lags + ratio * slope for ratio in _SLOPE_RATIOS for slope in slopes]
+    shapes = np.array([*map(returning, _LEVEL_LIVES), lags, *trends])
     return np.multiply.outer(_SIGNAL_RATIOS, shapes).reshape(-1, *lags.shape)
 
 
@@ -154,7 +171,7 @@ def _kriged(places: Floats, levels: Floats, noise: Floats) -> tuple[Floats, Floa
     ``noise`` is the variance of each value, up to a common factor, which is returned too.
     """
     # Differences from one stretch have a covariance, where the level itself need have none.
-    base, k = int(places.argmax()), len(places) - 1
+    base, k = int(noise.argmin()), len(places) - 1
     others = np.delete(np.arange(k + 1), base)
     points, changes = np.r_[places[others], _HORIZONS], levels[others] - levels[base]
     apart = _variograms(np.abs(points[:, None] - points[:k]))

@@ -46,8 +46,12 @@ class Transform(NamedTuple):
 
     @classmethod
     def stabilising(cls, y: Floats, z: Floats) -> Self:
-        """The candidate with the least `unevenness` around the index z."""
-        loss = unevenness(y, z)
+        """The candidate with the least `unevenness` around the index z.
+
+        All but the first pay for their two parameters, at twice Akaike's price. A bend that only
+        fits noise would grow beyond the fitted responses.
+        """
+        loss, price = unevenness(y, z), 4 / min(len(y), _PROBES)
 
         def of(transform: Transform) -> float:
             origin, width = transform.origin, transform.width
@@ -55,7 +59,9 @@ class Transform(NamedTuple):
                 transform.__call__, lambda v: 1 / np.hypot(v / transform.size - origin, width)
             )
 
-        return min(cls._candidates(y), key=of)
+        straight, *bent = cls._candidates(y)
+        best = min(bent, key=of)
+        return best if of(best) + price < of(straight) else straight
 
     @classmethod
     def _candidates(cls, y: Floats) -> list[Self]:

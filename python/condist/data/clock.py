@@ -9,6 +9,7 @@ import numpy as np
 from condist._typing import Floats, Integers, Table
 from condist.data.arguments import as_vector, read_numbers
 from condist.data.columns import index_levels
+from condist.data.outliers import WILD_SHARE
 from condist.data.schema import position_of
 from condist.data.training import TrainingTable
 from condist.storage import Record
@@ -23,13 +24,15 @@ class Clock(Record, kind="clock"):
     is_dated: bool = False
 
     def read(self, X: Table, matrix: Floats) -> Floats:
-        """The times of new rows, or NaN if their index has no such level."""
+        """The times of new rows, also if the index has become a column, and otherwise NaN."""
         if self.column is not None:
             return matrix[:, self.column]
         levels = index_levels(X)
         level = levels.get(self.level)
-        if self.is_dated and (level is None or not _is_dated(level)):
+        if self.is_dated and (level is None or level.dtype.kind in "biuf"):
             level = next(filter(_is_dated, levels.values()), None)
+        if level is None and levels and self.level in getattr(X, "columns", ()):
+            level = X[self.level]
         return np.full(len(matrix), np.nan) if level is None else _numbers(level)
 
     def set(self, matrix: Floats, times: Floats | float) -> Floats:
@@ -43,15 +46,15 @@ class Clock(Record, kind="clock"):
 def find_clock(
     time: str | int | None, X: Table, table: TrainingTable, labels: list[str], rows: Integers | None
 ) -> tuple[Clock, Floats] | tuple[None, None]:
-    """The clock that ``time`` names, or the first complete dates, and the times of these rows."""
+    """The clock that ``time`` names, or the first nearly complete dates, and these rows' times."""
     if time is None:
         return None, None
     index, kept = index_levels(X), slice(None) if rows is None else rows
     if time == "auto":
-        complete = (
-            (c, v[kept].copy()) for c, v in _dates(table, index) if np.isfinite(v[kept]).all()
-        )
-        return next(complete, (None, None))
+        for clock, values in _dates(table, index):
+            if (is_gap := ~np.isfinite(values := values[kept])).mean() <= WILD_SHARE:
+                return clock, np.where(is_gap, np.median(values[~is_gap]), values)
+        return None, None
     if isinstance(time, str) and time in index and time not in labels:
         clock, title = Clock(None, time, _is_dated(index[time])), f"the index {time!r}"
         values = np.asarray(index[time])

@@ -22,8 +22,9 @@ def clusters(data: Dataset) -> Integers | None:
     if data.groups is not None:
         return np.unique(data.groups, return_inverse=True)[1]
     if data.time is not None:
-        count = max(FEWEST_CLUSTERS, int(len(data) ** 0.5))
-        stretches = contiguous_parts(data.time, np.ones(len(data)), count)
+        counts = data.row_weights if data.is_frequency else np.ones(len(data))
+        count = max(FEWEST_CLUSTERS, int(counts.sum() ** 0.5))
+        stretches = contiguous_parts(data.time, counts, count)
         # A few dates, such as the waves of a survey, are a covariate and no series.
         if 2 * stretches.max() >= FEWEST_CLUSTERS:
             return stretches

@@ -1,6 +1,6 @@
 """Batches of proportions of successes, binomial or beta-binomial."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import special, stats
 from condist._typing import Floats, Integers
 from condist.distributions.base import Distributions
 from condist.distributions.counts import CountDistributions, half_gap
+from condist.distributions.parametric import of_rows
 from condist.weighting import Weighting, scale_of
 
 #: After a sinh, these reach 40 standard deviations to each side.
@@ -82,13 +83,13 @@ class BinomialDistributions(Distributions, kind="binomial_forecast"):
     chances: Floats
     trials: Floats
     #: Above 1, they are beta-binomial with this many times the variance, or as near as can be.
-    dispersion: float = 1.0
+    dispersion: float | Floats = 1.0
 
     def __len__(self) -> int:
         return len(self.chances)
 
     def _take(self, rows: Integers) -> Self:
-        return replace(self, chances=self.chances[rows], trials=self.trials[rows])
+        return type(self)(self.chances[rows], self.trials[rows], of_rows(self.dispersion, rows))
 
     def mean(self) -> Floats:
         return self.chances.copy()
@@ -107,8 +108,9 @@ class BinomialDistributions(Distributions, kind="binomial_forecast"):
     @property
     def _successes(self) -> _Successes:
         means, excess = self.chances * self.trials, self.dispersion - 1
-        if excess <= 0:
+        if np.all(excess <= 0):
             return _Successes(means, self.trials)
+        excess = np.maximum(excess, 1e-6)
         concentrations = np.maximum((self.trials - self.dispersion) / excess, _LEAST_CONCENTRATION)
         return _MixedSuccesses(means, self.trials, concentrations)
 

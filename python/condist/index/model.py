@@ -13,6 +13,7 @@ from condist._typing import Floats, Integers, Table
 from condist.calibration.drift import Drift
 from condist.data import Dataset, Schema
 from condist.data.censoring import KaplanMeier, is_survival
+from condist.data.clock import Clock
 from condist.data.coding import MISSING
 from condist.storage import Record
 
@@ -38,6 +39,8 @@ class IndexModel(Record, Generic[IndexType, LinkType], kind="index_model"):
     link: LinkType
     #: What changes beyond the fitted times, if the rows were a series.
     drift: Drift | None = None
+    #: Where the rows had their times. It outlasts a calibration on too few for a drift.
+    clock: Clock | None = None
 
 
 @dataclass(frozen=True)

@@ -85,12 +85,10 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         data = settled(self._dataset(np.c_[index], y, sample_weight, **options))
         rows = slice(None) if data.rows is None else data.rows
         data = replace(data, schema=model.schema, matrix=matrix[rows])
-        if model.drift is not None:
-            time = model.drift.clock.read(X, matrix)[rows]
-            data = (
-                data if np.isnan(time).any() else replace(data, time=time, clock=model.drift.clock)
-            )
-        return self._adopt(self._linked(X, data, IndexFit(model.index, data, index[rows])))
+        if model.clock is not None and np.isfinite(time := model.clock.read(X, matrix)[rows]).all():
+            data = replace(data, time=time, clock=model.clock)
+        new = self._linked(X, data, IndexFit(model.index, data, index[rows]))
+        return self._adopt(replace(new, clock=model.clock))
 
     def _forecast(self, model: IndexModel[IndexType, Link], X: Table) -> Distributions:
         link, matrix, threads = model.link, self._read_table(X), thread_count(self.n_jobs)
@@ -119,7 +117,7 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         drift = (
             drift_of(X, data, fit, link, self.n_jobs) if isinstance(link, CalibratedLink) else None
         )
-        return IndexModel(data.schema, fit.index, link, drift)
+        return IndexModel(data.schema, fit.index, link, drift, data.clock)
 
     def _link(self, fit: IndexFit[IndexType]) -> Link:
         data, z = fit.data, fit.held_out

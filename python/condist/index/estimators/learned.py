@@ -63,7 +63,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.
     time : "auto", column or None, default="auto"
         The column that orders the rows, so that folds are stretches of time. "auto" is the first
-        complete column of dates, or else the dates in a pandas index.
+        column of dates with at most 2% missing, or else the dates in a pandas index.
 
     Attributes
     ----------

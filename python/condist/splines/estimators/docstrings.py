@@ -19,7 +19,8 @@ _PARAMETERS = {
     Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.""",
     "time": """\"auto", column or None, default="auto"
     The column that orders the rows, so that smoothing and errors allow for dependence between
-    neighbours. "auto" is the first complete column of dates, or else a pandas index of dates.""",
+    neighbours. "auto" is the first column of dates with at most 2% missing, or else a pandas index
+    of dates.""",
 }
 _FITTED_DOC = """terms_ : Terms
         The terms that were fitted.

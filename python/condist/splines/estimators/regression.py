@@ -15,7 +15,7 @@ from condist.data.arguments import as_array
 from condist.distributions import Distributions
 from condist.distributions.binomial import BinomialDistributions
 from condist.splines.estimators.covariates import CovariateModel
-from condist.splines.estimators.unseen import dispersions, unseen_variance, with_drift
+from condist.splines.estimators.unseen import dispersions, with_drift
 from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
 from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, InverseGaussian, Poisson
 from condist.splines.likelihoods.family import Family
@@ -148,9 +148,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         The dispersion is larger beyond the fitted times, and for a new level of a random effect.
         For the binomial family it is that of the proportion of successes in ``trials``.
         """
-        matrix = self._read_table(X)
-        mean, unseen = self._mean(matrix, offset), unseen_variance(self._model, X, matrix)
-        return self._forecast(mean, dispersions(self._model.context, mean, unseen), trials)
+        return self._forecast(X, self._read_table(X), offset, trials)[0]
 
     def predict_interval(
         self,
@@ -163,22 +161,15 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         """Central intervals of shape ``(n, 2)``, widened for the errors in mean and dispersion."""
         check_share(coverage, "coverage")
         matrix, noise = self._read_table(X), self._model.context
-        mean, columns = self._mean(matrix, offset), self._function.space.columns(matrix)
-        dispersion = dispersions(noise, mean, unseen := unseen_variance(self._model, X, matrix))
-        forecast, family = self._forecast(mean, dispersion, trials), noise.family
+        forecast, units = self._forecast(X, matrix, offset, trials)
         if (effect := self._model.effect) is None:
-            errors = self._estimate(self._function, columns, len(matrix)).standard_error
+            errors = self._estimate(
+                self._function, self._function.space.columns(matrix), len(matrix)
+            ).standard_error
         else:
             errors = effect.estimate(self._function, matrix).standard_error
-        # Both are relative to the forecast's own standard deviation.
-        ratios = family.slope(mean) / family.deviation(mean)
-        if (sizes := _read_trials(family, trials, len(mean))) is None:
-            errors = errors * ratios / np.sqrt(dispersion)
-        else:
-            # A binomial forecast does not carry what the fit could not see.
-            errors = np.sqrt((errors**2 + unseen) * sizes / noise.dispersion) * ratios
         score = stdtrit(noise.freedom, (1 + coverage) / 2)
-        misses = np.maximum(ndtr(-score * np.hypot(1, errors)), 1e-16)
+        misses = np.maximum(ndtr(-score * np.hypot(1, errors * units)), 1e-16)
         return forecast.icdf(np.array([misses, 1 - misses])).T
 
     def residuals(
@@ -200,14 +191,23 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         return values if sizes is None or kind == "response" else values * np.sqrt(sizes)
 
     def _forecast(
-        self, mean: Floats, dispersion: float | Floats, trials: ArrayLike | None
-    ) -> Distributions:
-        noise = self._model.context
-        if (sizes := _read_trials(noise.family, trials, len(mean))) is not None:
-            return BinomialDistributions(mean, sizes, noise.dispersion)
-        if noise.family == Binomial(True):
+        self, X: Table, matrix: Floats, offset: ArrayLike | None, trials: ArrayLike | None
+    ) -> tuple[Distributions, Floats]:
+        """The forecasts, and by how many of their standard deviations a unit of eta moves each."""
+        noise, mean = self._model.context, self._mean(matrix, offset)
+        family, sizes = noise.family, _read_trials(noise.family, trials, len(mean))
+        if sizes is None and family == Binomial(True):
             raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
-        return noise.family.distributions(mean, dispersion)
+        ratios = (
+            family.slope(mean) / family.deviation(mean) * (1 if sizes is None else np.sqrt(sizes))
+        )
+        dispersion = dispersions(self._model, X, matrix, ratios)
+        forecast = (
+            family.distributions(mean, dispersion)
+            if sizes is None
+            else BinomialDistributions(mean, sizes, dispersion)
+        )
+        return forecast, ratios / np.sqrt(dispersion)
 
     def _mean(self, matrix: Floats, offset: ArrayLike | None) -> Floats:
         fit = self._model

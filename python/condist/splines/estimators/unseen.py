@@ -31,7 +31,7 @@ def with_drift(fit: Fit[Noise], data: Dataset) -> Fit[Noise]:
     return replace(fit, context=replace(fit.context, drift=drift))
 
 
-def unseen_variance(fit: Fit[Noise], X: Table, matrix: Floats) -> Floats:
+def _unseen_variance(fit: Fit[Noise], X: Table, matrix: Floats) -> Floats:
     """The mean stays the model's own, so its distance from the drift's counts as error too."""
     total = np.zeros(len(matrix)) if fit.effect is None else fit.effect.new_level_variance(matrix)
     if (
@@ -44,12 +44,15 @@ def unseen_variance(fit: Fit[Noise], X: Table, matrix: Floats) -> Floats:
         return total + beyond.variances + gaps**2
 
 
-def dispersions(noise: Noise, mean: Floats, variances: Floats) -> float | Floats:
-    """Those that add these variances of eta to the response's own, by the delta method."""
+def dispersions(fit: Fit[Noise], X: Table, matrix: Floats, ratios: Floats) -> float | Floats:
+    """Those that add the unseen variance of eta to the response's own, by the delta method.
+
+    ``ratios`` are the slopes of the mean in eta, over the standard deviation at a dispersion of 1.
+    """
+    noise, variances = fit.context, _unseen_variance(fit, X, matrix)
     if not variances.any():
         return noise.dispersion
+    # With more, a bounded family would only pile its mass up at its bounds.
+    variances = variances if noise.family.is_quadratic else np.minimum(variances, 1)
     with np.errstate(over="ignore"):
-        added = np.square(
-            np.sqrt(variances) * noise.family.slope(mean) / noise.family.deviation(mean)
-        )
-    return noise.dispersion + np.minimum(added, 1e300)
+        return noise.dispersion + np.minimum(np.square(np.sqrt(variances) * ratios), 1e300)
