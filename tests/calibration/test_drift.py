@@ -148,7 +148,8 @@ def test_dates_in_the_index_give_the_horizon_too(model, rng):
     later = table.iloc[[300, 399]].assign(x=0.0)
     near, far = model.predict_distribution(later).standard_deviation()
     assert far > 1.1 * near
-    undated = model.predict_distribution(later.reset_index(drop=True)).standard_deviation()
+    with pytest.warns(UserWarning, match="times from the index"):
+        undated = model.predict_distribution(later.reset_index(drop=True)).standard_deviation()
     assert undated[0] == undated[1]
 
 
@@ -166,3 +167,57 @@ def test_a_drifting_density_keeps_its_support_and_its_fitted_times(boundary, rng
     middle = forecast.icdf(0.55)
     slopes = (forecast.cdf(middle + 1e-7) - forecast.cdf(middle - 1e-7)) / 2e-7
     assert_allclose(forecast.pdf(middle), slopes, rtol=1e-4)
+
+
+@both
+def test_the_latest_rows_set_the_level(model, rng):
+    y = rng.normal(TABLE["x"]) + 10 * (TABLE["t"] >= 290)
+    forecast = clone(model).fit(PAST, y[:300]).predict_distribution(FUTURE[:3])
+    assert_allclose(forecast.median(), FUTURE["x"][:3] + 10, atol=3)
+
+
+@both
+def test_growth_stays_exponential(model, rng):
+    y = np.exp(rng.normal(TABLE["t"] / 50, 0.1))
+    forecast = clone(model).fit(PAST, y[:300]).predict_distribution(FUTURE[-1:])
+    assert forecast.median() == pytest.approx(np.exp(399 / 50), rel=0.3)
+
+
+def test_the_units_of_a_panel_may_drift_apart(rng):
+    times, units = np.divmod(np.arange(800), 8)
+    table = pd.DataFrame({"t": times, "unit": units.astype(str)})
+    y = rng.normal(3 * units + (units - 3.5) * times / 20)
+    intervals = clone(LEARNED).fit(table[:640], y[:640]).predict_interval(table[640:])
+    assert metrics.coverage(y[640:], intervals) > 0.85
+
+
+@pytest.mark.parametrize("stray", ["9999-12-31", "NaT"])
+def test_one_stray_date_leaves_the_drift_in_place(stray, rng):
+    table = TABLE.assign(t=np.datetime64("2020-01-01", "s") + np.arange(400) * 86400)
+    table.loc[7, "t"] = np.datetime64(stray, "s")
+    model = LearnedIndexRegressor().fit(table[:300], rng.normal(PAST["t"] / 10))
+    assert model.predict(table[-1:]) == pytest.approx(39.9, abs=4)
+
+
+def test_a_short_recalibration_does_not_lose_the_clock(rng):
+    y = rng.normal(TABLE["t"] / 10)
+    model = clone(LEARNED).fit(TABLE[:100], y[:100]).recalibrate(TABLE[100:104], y[100:104])
+    assert model.recalibrate(PAST[104:], y[104:300]).predict(FUTURE[-1:]) > 35
+
+
+def test_proportions_widen_too(rng):
+    shares = rng.binomial(200, expit(np.cumsum(rng.normal(0, 0.05, 300)))) / 200
+    model = SplineRegressor(family="binomial", time="t").fit(PAST, shares, trials=200)
+    forecast = model.predict_distribution(pd.DataFrame({"x": 0, "t": [299, 400]}), trials=200)
+    assert forecast.standard_deviation()[1] > 1.5 * forecast.standard_deviation()[0]
+    assert_allclose(forecast.sample(5000, rng).std(axis=0), forecast.standard_deviation(), rtol=0.1)
+
+
+@pytest.mark.parametrize("model", [LEARNED, SplineRegressor(time="t")], ids=["learned", "spline"])
+def test_frequency_weights_are_copies(model, rng):
+    y, counts = np.cumsum(rng.normal(size=300)), rng.integers(1, 4, 300)
+    model, rows = clone(model).set_params(weight_type="frequency"), np.arange(300).repeat(counts)
+    weighted = model.fit(PAST, y, counts).predict_interval(FUTURE)
+    assert_allclose(
+        model.fit(PAST.iloc[rows], y[rows]).predict_interval(FUTURE), weighted, rtol=1e-4
+    )

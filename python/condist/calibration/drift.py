@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from scipy.special import softmax
 
 from condist._typing import Floats, Integers, Table
@@ -61,10 +62,12 @@ class Drift(Record, kind="drift"):
         """None if the rows are no series. ``residuals_of`` gets some rows, with another time."""
         if data.clock is None or not is_series(data) or not is_series(rows := sample_of(data)):
             return None
-        sides = []
+        sides, own = [], residuals_of(rows)
         for end, sign in zip(_ends_of(data), (-1, 1), strict=True):
             residuals = residuals_of(replace(rows, matrix=data.clock.set(rows.matrix, end)))
-            sides.append(_extrapolated(rows, residuals, end, sign)[0])
+            table = _extrapolated(rows, residuals, end, sign)[0]
+            table[2] += _unshared(rows, residuals - own, end, sign, table[0])
+            sides.append(table)
         return cls(data.clock, *np.hstack(sides))
 
     def beside(self, rows: Dataset, held_out: Floats) -> Self:
@@ -151,6 +154,19 @@ def _extrapolated(data: Dataset, residuals: Floats, end: float, sign: int) -> tu
     within, between = squares.sum(), sizes @ np.square(levels - data.mean(residuals))
     share = min(float((within + factor * sizes @ noise) / (within + between)), 1.0)
     return np.array([end + step * _HORIZONS, means, variances])[:, ::sign], share
+
+
+def _unshared(data: Dataset, effects: Floats, end: float, sign: int, times: Floats) -> Floats:
+    """How much the effects of time differ between rows, as long before ``end`` as these are after.
+
+    So the units of a panel may drift apart in the future as they have in the past.
+    """
+    stretches = _stretches(sign * np.asarray(data.time))
+    shares = data.row_weights / np.bincount(stretches, data.row_weights)[stretches]
+    lags = np.bincount(stretches, shares * np.abs(np.asarray(data.time) - end))
+    deviations = effects - np.bincount(stretches, shares * effects)[stretches]
+    variances = isotonic_regression(np.bincount(stretches, shares * deviations**2)).x
+    return np.interp(np.abs(times - end), lags, variances)
 
 
 def _variograms(lags: Floats) -> Floats:

@@ -36,7 +36,9 @@ class DensityDrift(Record, kind="density_drift"):
         rows = sample_of(data)
         if not np.ptp(rows.target):
             return None
-        scale = _within(smooth_scale(rows.target, forecaster(rows.matrix).median()), support)
+        scale = _within(
+            smooth_scale(rows.target, forecaster(rows.matrix).median(), rows.time), support
+        )
 
         def residuals(rows: Dataset) -> Floats:
             quantiles = forecaster(rows.matrix).quantiles(_DECILE_MIDDLES)

@@ -97,7 +97,7 @@ def calibrate(
         rows = np.repeat(np.arange(len(data)), pieces)
         data, index, folds = data.take(rows, 1 / pieces[rows]), index[rows], folds[rows]
     weights, (counts, size), (z, to_index) = data.row_weights, _evidence(data), _standardised(index)
-    scale = fit_scale(data.target, z, weights, counts, is_series(data))
+    scale = fit_scale(data.target, z, weights, counts, data.time if is_series(data) else None)
     curve, latent, residuals = fit_centre(z, latent_cells(scale, data.target), weights, folds)
     smooth_knots, centres = tabulated(curve, z)
 

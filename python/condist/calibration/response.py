@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from condist._typing import Floats
 from condist.calibration.transform import Map, Transform, unevenness
@@ -22,11 +23,11 @@ _SCORE_STEP = 0.3
 
 
 def fit_scale(
-    y: Floats, z: Floats, weights: Floats, counts: Floats, may_drift: bool
+    y: Floats, z: Floats, weights: Floats, counts: Floats, time: Floats | None
 ) -> ResponseScale:
     """``z`` is the index, and ``counts`` says how many independent observations each row is.
 
-    The modes of a response that ``may_drift`` will not stay in place, so its scale ignores them.
+    The modes of a response that may drift over ``time`` will not stay in place, so its scale ignores them.
     """
     values, places = np.unique(y, return_inverse=True)
     shares, ties = (np.bincount(places, v).astype(float) for v in (weights / weights.sum(), counts))
@@ -35,23 +36,26 @@ def fit_scale(
     half = 0.5 / lattice if lattice else 0.0
     latent, knots = _normal_scores(values, shares, is_atom, half, ties.sum())
     if not is_atom.any():
-        (smooth, points), loss = _smooth_knots(y, z, half), unevenness(y, z)
+        (smooth, points), loss = _smooth_knots(y, z, half, time), unevenness(y, z)
         # The scores suit several modes, but must pay for their knots, at twice Akaike's price.
-        price = np.inf if may_drift else 2 * len(knots) / min(ties.sum(), len(y))
+        price = np.inf if time is not None else 2 * len(knots) / min(ties.sum(), len(y))
         if loss(*_broken_line(points, smooth)) <= loss(*_broken_line(knots, latent)) + price:
             latent, knots = smooth, points
     return _with_ends(latent, knots, lattice, values[0])
 
 
-def smooth_scale(y: Floats, z: Floats) -> ResponseScale:
+def smooth_scale(y: Floats, z: Floats, time: Floats | None) -> ResponseScale:
     """A scale without atoms or a lattice, for a response that has a density."""
-    return _with_ends(*_smooth_knots(y, z, 0.0), 0.0, y.min())
+    return _with_ends(*_smooth_knots(y, z, 0.0, time), 0.0, y.min())
 
 
-def _smooth_knots(y: Floats, z: Floats, half: float) -> tuple[Floats, Floats]:
+def _smooth_knots(y: Floats, z: Floats, half: float, time: Floats | None) -> tuple[Floats, Floats]:
     """The latent values and the responses along the transform that evens the spread around z."""
     transform = Transform.stabilising(y, z)
-    points = _spaced(y.min() - half * bool(y.min()), y.max() + half, transform)
+    low, high = y.min() - half * bool(y.min()), y.max() + half
+    # A rise over time that the transform has made straight may go on, for half as long again.
+    rise = 0.0 if time is None else 12 * np.cov(rankdata(time) / len(y), transform(y))[0, 1]
+    points = _spaced(low, high, transform, max(rise / 2, 0))
     return (transform(points) - np.median(transform(y))) / (transform(y).std() or 1), points
 
 
@@ -108,12 +112,13 @@ def _lattice(values: Floats, has_atoms: bool) -> float:
     return 0.0
 
 
-def _spaced(low: float, high: float, transform: Transform) -> Floats:
-    """Points from low to high whose transforms are equally far apart."""
+def _spaced(low: float, high: float, transform: Transform, beyond: float) -> Floats:
+    """Points that are equally far apart after the transform, and go ``beyond`` that of high."""
     first, last = transform(np.array([low, high]))
-    steps = np.linspace(first, last, _KNOTS)[1:-1]
-    inner = (np.sinh(steps) * transform.width + transform.origin) * transform.size
-    return np.unique(np.r_[low, inner.clip(low, high), high])
+    steps = np.linspace(first, last + beyond, _KNOTS)[1:]
+    with np.errstate(over="ignore"):
+        inner = (np.sinh(steps) * transform.width + transform.origin) * transform.size
+    return np.unique(np.r_[low, inner[:-1].clip(low, 1e307 if beyond else high), high])
 
 
 def _with_ends(latent: Floats, values: Floats, lattice: float, least: float) -> ResponseScale:

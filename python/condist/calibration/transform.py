@@ -79,6 +79,8 @@ def unevenness(y: Floats, z: Floats) -> Callable[[Map, Map], float]:
     The errors are those of each row from the line through its two neighbours in z.
     """
     rows = np.argsort(z, kind="stable")[:: 1 + len(z) // _PROBES]
+    # An origin at the least or the greatest value would have an unbounded likelihood there.
+    rows = np.delete(rows, [y[rows].argmin(), y[rows].argmax()])
     y, steps = y[rows], np.diff(z[rows])
     ways = (steps[:-1] + 1e-12) / (steps[:-1] + steps[1:] + 2e-12)
 
