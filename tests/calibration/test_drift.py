@@ -32,9 +32,9 @@ def rng():
 
 
 def test_kriging_agrees_with_its_lagrangian_form(rng):
-    places, levels, noise = -rng.random(8), rng.normal(size=8), rng.uniform(0.5, 2, 8)
+    places, levels, noise = -np.sort(rng.random(8)), rng.normal(size=8), rng.uniform(0.5, 2, 8)
     contrasts, logs, means, variances = np.diff(np.eye(8), axis=0), [], [], []
-    for lags in drift._variograms(np.abs(np.r_[places, drift._HORIZONS] - places[:, None])):
+    for lags in drift._variograms(places[:, None], np.r_[places, drift._HORIZONS], places[2:]):
         covariance = np.diag(noise) - lags[:, :8]
         system = np.block([[covariance, np.ones((8, 1))], [np.ones(8), 0]])
         right = np.vstack([-lags[:, 8:], np.ones(len(drift._HORIZONS))])
@@ -171,9 +171,9 @@ def test_a_drifting_density_keeps_its_support_and_its_fitted_times(boundary, rng
 
 @both
 def test_the_latest_rows_set_the_level(model, rng):
-    y = rng.normal(TABLE["x"]) + 10 * (TABLE["t"] >= 290)
-    forecast = clone(model).fit(PAST, y[:300]).predict_distribution(FUTURE[:3])
-    assert_allclose(forecast.median(), FUTURE["x"][:3] + 10, atol=3)
+    y = rng.normal(10 * (PAST["t"] >= 290))
+    forecast = clone(model).fit(PAST[["t"]], y).predict_distribution(FUTURE[:3])
+    assert_allclose(forecast.median(), 10, atol=3)
 
 
 @both

@@ -35,6 +35,9 @@ _HORIZONS = np.r_[0, np.geomspace(1e-4, 100, 31)]
 _LEVEL_LIVES, _SLOPE_LIVES = (0.01, 0.03, 0.1, 0.3), (0.1, 0.5, 2.0, 100.0)
 #: The variance of the slope over that of a random walk, and that of both over the noise's.
 _SLOPE_RATIOS, _SIGNAL_RATIOS = (10, 300), np.geomspace(1e-2, 1e6, 13)
+#: The latest stretches, back to which a step may reach. One or two alone may be an outlier, and the
+#: other models follow an older step.
+_STEP_AFTER = slice(2, 2 + _HALVINGS)
 
 
 class Beyond(NamedTuple):
@@ -62,13 +65,14 @@ class Drift(Record, kind="drift"):
         """None if the rows are no series. ``residuals_of`` gets some rows, with another time."""
         if data.clock is None or not is_series(data) or not is_series(rows := sample_of(data)):
             return None
-        sides, own = [], residuals_of(rows)
-        for end, sign in zip(_ends_of(data), (-1, 1), strict=True):
-            residuals = residuals_of(replace(rows, matrix=data.clock.set(rows.matrix, end)))
+        sides, own, ends = [], residuals_of(rows), _ends_of(data)
+        clock = data.clock if data.clock.span else replace(data.clock, span=ends)
+        for end, sign in zip(ends, (-1, 1), strict=True):
+            residuals = residuals_of(replace(rows, matrix=clock.set(rows.matrix, end)))
             table = _extrapolated(rows, residuals, end, sign)[0]
             table[2] += _unshared(rows, residuals - own, end, sign, table[0])
             sides.append(table)
-        return cls(data.clock, *np.hstack(sides))
+        return cls(clock, *np.hstack(sides))
 
     def beside(self, rows: Dataset, held_out: Floats) -> Self:
         """For forecasts that were calibrated on these residuals, and so hold some drift already.
@@ -169,20 +173,26 @@ def _unshared(data: Dataset, effects: Floats, end: float, sign: int, times: Floa
     return np.interp(np.abs(times - end), lags, variances)
 
 
-def _variograms(lags: Floats) -> Floats:
-    """Those of Ornstein-Uhlenbeck levels, and of a random walk whose slope is such a process."""
+def _variograms(first: Floats, second: Floats, cuts: Floats) -> Floats:
+    """Half the variance of the level's change between times, under each model of it.
+
+    The models are Ornstein-Uhlenbeck levels, random walks whose slope is such a process, and one
+    step at any of the ``cuts``.
+    """
+    lags = np.abs(first - second)
 
     def returning(life: float) -> Floats:
         return -life * np.expm1(-lags / life)
 
     slopes = [life * (lags - returning(life)) for life in _SLOPE_LIVES]
     trends = [lags + ratio * slope for ratio in _SLOPE_RATIOS for slope in slopes]
-    shapes = np.array([*map(returning, _LEVEL_LIVES), lags, *trends])
+    steps = [(first < cut) != (second < cut) for cut in cuts]
+    shapes = np.array([*map(returning, _LEVEL_LIVES), lags, *trends, *steps])
     return np.multiply.outer(_SIGNAL_RATIOS, shapes).reshape(-1, *lags.shape)
 
 
 def _kriged(places: Floats, levels: Floats, noise: Floats) -> tuple[Floats, Floats, float]:
-    """The posterior mean and variance of the level at `_HORIZONS`, from its values at ``places``.
+    """The posterior mean and variance of the level at `_HORIZONS`, given it at falling ``places``.
 
     ``noise`` is the variance of each value, up to a common factor, which is returned too.
     """
@@ -190,8 +200,9 @@ def _kriged(places: Floats, levels: Floats, noise: Floats) -> tuple[Floats, Floa
     base, k = int(noise.argmin()), len(places) - 1
     others = np.delete(np.arange(k + 1), base)
     points, changes = np.r_[places[others], _HORIZONS], levels[others] - levels[base]
-    apart = _variograms(np.abs(points[:, None] - points[:k]))
-    from_base = _variograms(np.abs(points - places[base]))
+    cuts = places[_STEP_AFTER]
+    apart = _variograms(points[:, None], points[:k], cuts)
+    from_base = _variograms(points, places[[base]], cuts)
     shared = from_base[:, :, None] + from_base[:, None, :k] - apart + noise[base]
     covariances, cross = shared[:, :k] + np.diag(noise[others]), shared[:, k:]
 

@@ -27,7 +27,7 @@ def fit_scale(
 ) -> ResponseScale:
     """``z`` is the index, and ``counts`` says how many independent observations each row is.
 
-    The modes of a response that may drift over ``time`` will not stay in place, so its scale ignores them.
+    The modes of a response that drifts over ``time`` do not stay, so its scale ignores them.
     """
     values, places = np.unique(y, return_inverse=True)
     shares, ties = (np.bincount(places, v).astype(float) for v in (weights / weights.sum(), counts))

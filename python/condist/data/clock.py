@@ -22,6 +22,8 @@ class Clock(Record, kind="clock"):
     column: int | None = None
     level: Any = None
     is_dated: bool = False
+    #: The times that the model was fitted to, beyond which it is never evaluated.
+    span: tuple[float, float] | None = None
 
     def read(self, X: Table, matrix: Floats) -> Floats:
         """The times of new rows, also if the index has become a column, and otherwise NaN."""
@@ -35,11 +37,14 @@ class Clock(Record, kind="clock"):
             level = X[self.level]
         return np.full(len(matrix), np.nan) if level is None else _numbers(level)
 
+    def held(self, matrix: Floats) -> Floats:
+        return matrix if self.column is None else self.set(matrix, matrix[:, self.column])
+
     def set(self, matrix: Floats, times: Floats | float) -> Floats:
-        """The rows at other times."""
+        """The rows at other times, held to the span."""
         if self.column is not None:
             matrix = matrix.copy(order="K")
-            matrix[:, self.column] = times
+            matrix[:, self.column] = times if self.span is None else np.clip(times, *self.span)
         return matrix
 
 

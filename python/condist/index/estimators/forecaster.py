@@ -25,13 +25,9 @@ class IndexEstimator(RegressorMixin, Estimator[IndexModel[IndexType, LinkType]])
     n_jobs: int | None
     interpolation: str
 
-    def _read(self, X: Table) -> tuple[Floats, Floats]:
-        """The index of new rows, as the link takes it, and the rows as a matrix."""
-        model, matrix = self._model, self._read_table(X)
-        return model.index(X, matrix, model.schema, thread_count(self.n_jobs)), matrix
-
     def _index(self, X: Table) -> Floats:
-        return self._read(X)[0]
+        model = self._model
+        return model.index(X, self._read_table(X), model.schema, thread_count(self.n_jobs))
 
 
 class IndexForecaster(IndexEstimator[IndexType, Link]):
@@ -79,13 +75,15 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         This follows drift in a small part of the time of a fit.
         """
         self._check_link()
-        model, (index, matrix) = self._model, self._read(X)
+        model, given = self._model, self._read_table(X)
+        matrix = given if model.clock is None else model.clock.held(given)
+        index = model.index(X, matrix, model.schema, thread_count(self.n_jobs))
         # Only the arguments beside X are learned anew, so the index stands in for it.
         options = {"groups": groups, "time": None, "read_target": read_response}
         data = settled(self._dataset(np.c_[index], y, sample_weight, **options))
         rows = slice(None) if data.rows is None else data.rows
         data = replace(data, schema=model.schema, matrix=matrix[rows])
-        if model.clock is not None and np.isfinite(time := model.clock.read(X, matrix)[rows]).all():
+        if model.clock is not None and np.isfinite(time := model.clock.read(X, given)[rows]).all():
             data = replace(data, time=time, clock=model.clock)
         new = self._linked(X, data, IndexFit(model.index, data, index[rows]))
         return self._adopt(replace(new, clock=model.clock))
@@ -93,6 +91,7 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
     def _forecast(self, model: IndexModel[IndexType, Link], X: Table) -> Distributions:
         link, matrix, threads = model.link, self._read_table(X), thread_count(self.n_jobs)
         if model.drift is None or not isinstance(link, CalibratedLink):
+            matrix = matrix if model.clock is None else model.clock.held(matrix)
             z = model.index(X, matrix, model.schema, threads)
             return link.forecast(z, matrix, self._rule(), self.n_jobs)
         held, *drift = model.drift.beyond(X, matrix)
@@ -117,7 +116,9 @@ class IndexForecaster(IndexEstimator[IndexType, Link]):
         drift = (
             drift_of(X, data, fit, link, self.n_jobs) if isinstance(link, CalibratedLink) else None
         )
-        return IndexModel(data.schema, fit.index, link, drift, data.clock)
+        return IndexModel(
+            data.schema, fit.index, link, drift, data.clock if drift is None else drift.clock
+        )
 
     def _link(self, fit: IndexFit[IndexType]) -> Link:
         data, z = fit.data, fit.held_out
