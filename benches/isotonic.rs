@@ -4,10 +4,11 @@ mod common;
 
 use common::{SIZES, quick, time, uniform};
 use condist::isotonic::criterion::{along_directions, criterion};
-use condist::isotonic::design::{Design, Matrix};
+use condist::isotonic::design::Design;
 use condist::isotonic::fit::Fit;
 use condist::isotonic::integrals::Cuts;
 use condist::isotonic::lookup::{Mixtures, Probability, Quantile};
+use condist::isotonic::matrix::Matrix;
 use condist::isotonic::monotone::MonotoneFit;
 use condist::isotonic::order::argsort;
 use condist::isotonic::sample::Sample;

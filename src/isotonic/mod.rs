@@ -4,6 +4,7 @@
 //! is its place by rising index. At each threshold, F is the non-increasing least squares fit to
 //! the indicators `row < threshold`, taken by position.
 
+mod block;
 mod cells;
 pub mod criterion;
 pub mod design;
@@ -11,6 +12,7 @@ pub mod fit;
 pub mod integrals;
 mod lanes;
 pub mod lookup;
+pub mod matrix;
 pub mod monotone;
 pub mod order;
 pub mod pava;

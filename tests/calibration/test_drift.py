@@ -8,7 +8,7 @@ from condist import (
     SplineRegressor,
     metrics,
 )
-from condist.calibration import drift
+from condist.calibration import kriging
 from condist.terms import RESPONSE, linear, spline
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -34,10 +34,10 @@ def rng():
 def test_kriging_agrees_with_its_lagrangian_form(rng):
     places, levels, noise = -np.sort(rng.random(8)), rng.normal(size=8), rng.uniform(0.5, 2, 8)
     contrasts, logs, means, variances = np.diff(np.eye(8), axis=0), [], [], []
-    for lags in drift._variograms(places[:, None], np.r_[places, drift._HORIZONS], places[2:]):
+    for lags in kriging._variograms(places[:, None], np.r_[places, kriging.HORIZONS], places[2:]):
         covariance = np.diag(noise) - lags[:, :8]
         system = np.block([[covariance, np.ones((8, 1))], [np.ones(8), 0]])
-        right = np.vstack([-lags[:, 8:], np.ones(len(drift._HORIZONS))])
+        right = np.vstack([-lags[:, 8:], np.ones(len(kriging.HORIZONS))])
         solution, shape = np.linalg.solve(system, right), contrasts @ covariance @ contrasts.T
         squares = np.diff(levels) @ np.linalg.solve(shape, np.diff(levels))
         logs.append(stats.multivariate_normal(cov=shape * squares / 7).logpdf(np.diff(levels)))
@@ -45,7 +45,7 @@ def test_kriging_agrees_with_its_lagrangian_form(rng):
         variances.append(-(solution * right).sum(axis=0) * squares / 5)
     mean = softmax(logs) @ means
     variance = softmax(logs) @ (np.square(means) + variances) - mean**2
-    assert_allclose(drift._kriged(places, levels, noise)[:2], [mean, variance], rtol=1e-6)
+    assert_allclose(kriging.kriged(places, levels, noise)[:2], [mean, variance], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

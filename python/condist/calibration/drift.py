@@ -1,7 +1,7 @@
 """How a response may move beyond the fitted times, which no held-out stretch shows in full.
 
-The level of the residuals is a Gaussian process in time. It is forecast by ordinary kriging, and
-averaged over a grid of variograms by their restricted likelihoods. See ``docs/methods.md``.
+The model is evaluated at the nearest fitted time, and the level of its residuals is extrapolated.
+See ``docs/methods.md``.
 """
 
 from collections.abc import Callable
@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import softmax
 
 from condist._typing import Floats, Integers, Table
 from condist._warn import warn
+from condist.calibration.kriging import HORIZONS, kriged
 from condist.data import Dataset
 from condist.data.clock import Clock
 from condist.data.folds import FOLDS, in_canonical_order, thinned
@@ -29,15 +29,6 @@ _HALVINGS = 8
 _MOST_ROWS = 10_000
 #: A stretch's variance is drawn toward the pooled one, as if that rested on this many of its rows.
 _PRIOR_ROWS = 5
-#: The times here are in units of the fitted span.
-_HORIZONS = np.r_[0, np.geomspace(1e-4, 100, 31)]
-#: How long a level lasts that returns to its mean, and how long a slope lasts.
-_LEVEL_LIVES, _SLOPE_LIVES = (0.01, 0.03, 0.1, 0.3), (0.1, 0.5, 2.0, 100.0)
-#: The variance of the slope over that of a random walk, and that of both over the noise's.
-_SLOPE_RATIOS, _SIGNAL_RATIOS = (10, 300), np.geomspace(1e-2, 1e6, 13)
-#: The latest stretches, back to which a step may reach. One or two alone may be an outlier, and the
-#: other models follow an older step.
-_STEP_AFTER = slice(2, 2 + _HALVINGS)
 
 
 class Beyond(NamedTuple):
@@ -74,19 +65,25 @@ class Drift(Record, kind="drift"):
             sides.append(table)
         return cls(clock, *np.hstack(sides))
 
-    def beside(self, rows: Dataset, held_out: Floats) -> Self:
+    def beside(self, rows: Dataset, held_out: Floats, is_held: bool) -> Self:
         """For forecasts that were calibrated on these residuals, and so hold some drift already.
 
         A learner can follow time through other columns too, which only held-out rows show. So the
-        variance is at least that of their drift.
+        variance is at least that of their drift. Unless the learner's time ``is_held``, nothing
+        else shows the drift, and only the outer folds count: the others were interpolated.
         """
         if not is_series(rows):
             return self
-        sides = zip(self._ends, (-1, 1), strict=True)
-        tables, shares = zip(*(_extrapolated(rows, held_out, *side) for side in sides), strict=True)
+        time, tables = np.asarray(rows.time), []
+        for end, sign in zip(self._ends, (-1, 1), strict=True):
+            table, share = _extrapolated(rows, held_out, end, sign)
+            outer = np.flatnonzero(sign * time >= np.quantile(sign * time, 1 - 1 / FOLDS))
+            if not is_held and is_series(part := rows.take(outer)):
+                table = _extrapolated(part, held_out[outer], end, sign)[0]
+            tables.append(table)
         times, _, least = np.hstack(tables)
         variances = np.maximum(self.variances, np.interp(self.times, times, least))
-        return replace(self, variances=variances, noise_share=shares[0])
+        return replace(self, variances=variances, noise_share=share)
 
     def beyond(self, X: Table, matrix: Floats) -> Beyond:
         """What holds for new rows, which the schema has read as ``matrix``."""
@@ -154,10 +151,10 @@ def _extrapolated(data: Dataset, residuals: Floats, end: float, sign: int) -> tu
     noise = (squares + _PRIOR_ROWS * squares.sum() / data.size) / (sizes + _PRIOR_ROWS) / sizes
     step = sign * np.ptp(centres)
     noise /= np.median(noise)
-    means, variances, factor = _kriged((centres - end) / step, levels, noise)
+    means, variances, factor = kriged((centres - end) / step, levels, noise)
     within, between = squares.sum(), sizes @ np.square(levels - data.mean(residuals))
     share = min(float((within + factor * sizes @ noise) / (within + between)), 1.0)
-    return np.array([end + step * _HORIZONS, means, variances])[:, ::sign], share
+    return np.array([end + step * HORIZONS, means, variances])[:, ::sign], share
 
 
 def _unshared(data: Dataset, effects: Floats, end: float, sign: int, times: Floats) -> Floats:
@@ -171,48 +168,3 @@ def _unshared(data: Dataset, effects: Floats, end: float, sign: int, times: Floa
     deviations = effects - np.bincount(stretches, shares * effects)[stretches]
     variances = isotonic_regression(np.bincount(stretches, shares * deviations**2)).x
     return np.interp(np.abs(times - end), lags, variances)
-
-
-def _variograms(first: Floats, second: Floats, cuts: Floats) -> Floats:
-    """Half the variance of the level's change between times, under each model of it.
-
-    The models are Ornstein-Uhlenbeck levels, random walks whose slope is such a process, and one
-    step at any of the ``cuts``.
-    """
-    lags = np.abs(first - second)
-
-    def returning(life: float) -> Floats:
-        return -life * np.expm1(-lags / life)
-
-    slopes = [life * (lags - returning(life)) for life in _SLOPE_LIVES]
-    trends = [lags + ratio * slope for ratio in _SLOPE_RATIOS for slope in slopes]
-    steps = [(first < cut) != (second < cut) for cut in cuts]
-    shapes = np.array([*map(returning, _LEVEL_LIVES), lags, *trends, *steps])
-    return np.multiply.outer(_SIGNAL_RATIOS, shapes).reshape(-1, *lags.shape)
-
-
-def _kriged(places: Floats, levels: Floats, noise: Floats) -> tuple[Floats, Floats, float]:
-    """The posterior mean and variance of the level at `_HORIZONS`, given it at falling ``places``.
-
-    ``noise`` is the variance of each value, up to a common factor, which is returned too.
-    """
-    # Differences from one stretch have a covariance, where the level itself need have none.
-    base, k = int(noise.argmin()), len(places) - 1
-    others = np.delete(np.arange(k + 1), base)
-    points, changes = np.r_[places[others], _HORIZONS], levels[others] - levels[base]
-    cuts = places[_STEP_AFTER]
-    apart = _variograms(points[:, None], points[:k], cuts)
-    from_base = _variograms(points, places[[base]], cuts)
-    shared = from_base[:, :, None] + from_base[:, None, :k] - apart + noise[base]
-    covariances, cross = shared[:, :k] + np.diag(noise[others]), shared[:, k:]
-
-    inverses = np.linalg.inv(covariances)
-    squares = inverses @ changes @ changes + 1e-300
-    shares = softmax(-(np.linalg.slogdet(covariances)[1] + k * np.log(squares)) / 2)
-    gains = cross @ inverses
-    means = levels[base] + gains @ changes
-    unexplained = 2 * from_base[:, k:] + noise[base] - (gains * cross).sum(axis=2)
-    # With the scale unknown, each prediction is a Student t on k degrees of freedom.
-    factors, mean = squares / (k - 2), shares @ means
-    variances = np.maximum(unexplained, 0) * factors[:, None] + np.square(means - mean)
-    return mean, shares @ variances, float(shares @ factors)

@@ -79,4 +79,5 @@ def drift_of(
     if (drift := Drift.fit(data, of_fit)) is None:
         return None
     held = sample_of(replace(fit.data, rows=np.arange(len(fit.data))))
-    return drift.beside(held, residuals(held, fit.held_out[held.rows]))
+    is_held = drift.clock.column is None or fit.index.reads_matrix
+    return drift.beside(held, residuals(held, fit.held_out[held.rows]), is_held)

@@ -23,8 +23,13 @@ class Index(Record, ABC):
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
         """The index of the rows of X, which ``schema`` has read as ``matrix``."""
 
+    @property
+    def reads_matrix(self) -> bool:
+        """Whether it reads only the matrix, and not X."""
+        return True
+
     def of_rows(self, X: Table, data: Dataset, threads: int = 1) -> Floats:
-        """The index of ``data``, which is some rows of X. Most indexes read only the matrix."""
+        """The index of ``data``, which is some rows of X."""
         return self(None, data.matrix, data.schema, threads)
 
 

@@ -84,6 +84,10 @@ class GivenRegressors(Index, kind="given_regressors"):
         models, index = workers.cross_fit(fit, folds, type(estimator).__name__)
         return replace(self, models=models), index
 
+    @property
+    def reads_matrix(self) -> bool:
+        return self.is_coded
+
     def of_rows(self, X: Table, data: Dataset, threads: int = 1) -> Floats:
         return self(self._rows(X, data), data.matrix, data.schema, threads)
 

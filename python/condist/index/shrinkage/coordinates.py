@@ -12,14 +12,14 @@ from condist.index.search.whitening import row_span
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Coordinates:
-    """Centred columns, each divided by its standard deviation.
+    """Columns, each divided by its standard deviation.
 
     A column of two values is divided by half its range instead, so that a rare category is shrunk
     as much as its few rows call for.
     """
 
     rows: TrainingRows
-    means: Floats
+    origins: Floats
     #: The reciprocals of the divisors, or 0 for a constant column.
     factors: Floats
     #: If there are more columns than rows, an orthonormal basis of the rows' span.
@@ -39,7 +39,8 @@ class Coordinates:
         span = None
         if may_rotate and len(rows) < len(means):
             span = row_span((rows.table(slice(None)) - means) * factors)
-        return cls(rows, means, factors, span)
+        # Indicators keep their zeros, which the core skips.
+        return cls(rows, np.where(is_binary, low, means), factors, span)
 
     def __call__(self, matrix: Floats) -> Floats:
         """The coordinates of rows in the units of X."""
@@ -49,7 +50,7 @@ class Coordinates:
         return self._of_design(self.rows.table(slice(None)))
 
     def _of_design(self, table: Floats) -> Floats:
-        columns = np.ascontiguousarray((table - self.means) * self.factors)
+        columns = np.ascontiguousarray((table - self.origins) * self.factors)
         return columns if self.span is None else columns @ self.span
 
     def to_design_units(self, beta: Floats) -> Floats:
