@@ -212,7 +212,7 @@ def others():
         X, y, _ = paper(n, rng, d)
         fit = partial(DistributionalIndexRegressor().fit, X, y)
         show(f"default fit, n = {n:,}, d = {d}", *race(fit, rounds=1))
-    delay = max(interrupt_delay(fit, after) for after in (0.3, 1, 2, 3, 5))
+    delay = max(interrupt_delay(fit, after) for after in (0.3, 0.6, 1, 2, 3))
     show("answer to Ctrl-C in that fit, worst of 5", delay)
 
     X, y, _ = paper(100_000, rng, 10)

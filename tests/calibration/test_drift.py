@@ -34,7 +34,8 @@ def rng():
 def test_kriging_agrees_with_its_lagrangian_form(rng):
     places, levels, noise = -np.sort(rng.random(8)), rng.normal(size=8), rng.uniform(0.5, 2, 8)
     contrasts, logs, means, variances = np.diff(np.eye(8), axis=0), [], [], []
-    for lags in kriging._variograms(places[:, None], np.r_[places, kriging.HORIZONS], places[2:]):
+    shapes = kriging._variograms(places[:, None], np.r_[places, kriging.HORIZONS], places[2:])
+    for lags in (ratio * shape for ratio in kriging._SIGNAL_RATIOS for shape in shapes):
         covariance = np.diag(noise) - lags[:, :8]
         system = np.block([[covariance, np.ones((8, 1))], [np.ones(8), 0]])
         right = np.vstack([-lags[:, 8:], np.ones(len(kriging.HORIZONS))])

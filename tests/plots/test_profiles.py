@@ -74,3 +74,13 @@ def test_residuals_leave_out_missing_numbers_and_show_dates_as_dates():
     assert ax.lines[1].get_xdata().tolist() == [4, 13]
     ax = plots.plot_residuals(MODEL, X, Y, pd.date_range("2020", periods=81))
     assert ax.lines[1].get_xdata().dtype.kind == "M"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("average", [False, True])
+def test_a_profile_keeps_the_dates_of_the_index(average):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.random(100)}, pd.date_range("2020", periods=100))
+    model = DistributionalIndexRegressor().fit(X, rng.normal(X["x"], 0.05))
+    ax = plots.plot_quantiles(model, X, "x", average=average)
+    assert_allclose(*ax.lines[0].get_data(), atol=0.1)

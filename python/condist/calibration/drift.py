@@ -108,8 +108,9 @@ class Drift(Record, kind="drift"):
 
 def sample_of(data: Dataset) -> Dataset:
     """The rows on which to measure a drift."""
-    time, (first, last) = np.asarray(data.time), _ends_of(data)
-    data = in_canonical_order(thinned(data.take(np.flatnonzero((first <= time) & (time <= last)))))
+    (first, last), data = _ends_of(data), thinned(data)
+    time = np.asarray(data.time)
+    data = in_canonical_order(data.take(np.flatnonzero((first <= time) & (time <= last))))
     return data.take(np.arange(0, len(data), 1 + len(data) // _MOST_ROWS))
 
 

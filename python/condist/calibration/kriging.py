@@ -17,7 +17,7 @@ _STEP_AFTER = slice(2, 10)
 
 
 def _variograms(first: Floats, second: Floats, cuts: Floats) -> Floats:
-    """Half the variance of the level's change between times, under each model of it.
+    """Half the variance of the level's change between times, under each model, up to a factor.
 
     The models are Ornstein-Uhlenbeck levels, random walks whose slope is such a process, and one
     step at any of the ``cuts``.
@@ -30,8 +30,7 @@ def _variograms(first: Floats, second: Floats, cuts: Floats) -> Floats:
     slopes = [life * (lags - returning(life)) for life in _SLOPE_LIVES]
     trends = [lags + ratio * slope for ratio in _SLOPE_RATIOS for slope in slopes]
     steps = [(first < cut) != (second < cut) for cut in cuts]
-    shapes = np.array([*map(returning, _LEVEL_LIVES), lags, *trends, *steps])
-    return np.multiply.outer(_SIGNAL_RATIOS, shapes).reshape(-1, *lags.shape)
+    return np.array([*map(returning, _LEVEL_LIVES), lags, *trends, *steps])
 
 
 def kriged(places: Floats, levels: Floats, noise: Floats) -> tuple[Floats, Floats, float]:
@@ -46,16 +45,22 @@ def kriged(places: Floats, levels: Floats, noise: Floats) -> tuple[Floats, Float
     cuts = places[_STEP_AFTER]
     apart = _variograms(points[:, None], points[:k], cuts)
     from_base = _variograms(points, places[[base]], cuts)
-    shared = from_base[:, :, None] + from_base[:, None, :k] - apart + noise[base]
-    covariances, cross = shared[:, :k] + np.diag(noise[others]), shared[:, k:]
+    shared = from_base[:, :, None] + from_base[:, None, :k] - apart
 
-    inverses = np.linalg.inv(covariances)
-    squares = inverses @ changes @ changes + 1e-300
-    shares = softmax(-(np.linalg.slogdet(covariances)[1] + k * np.log(squares)) / 2)
-    gains = cross @ inverses
-    means = levels[base] + gains @ changes
-    unexplained = 2 * from_base[:, k:] + noise[base] - (gains * cross).sum(axis=2)
+    # In coordinates where the noise is white and the level's covariance diagonal, every ratio of
+    # the two is solved at once. The axes below are the ratio, the model, and then any horizon.
+    whitener = np.linalg.inv(np.linalg.cholesky(np.diag(noise[others]) + noise[base]))
+    values, vectors = np.linalg.eigh(whitener @ shared[:, :k] @ whitener.T)
+    basis, ratios = whitener.T @ vectors, _SIGNAL_RATIOS[:, None, None]
+    precisions, seen = 1 / (1 + ratios * np.maximum(values, 0)), changes @ basis
+    cross = ratios[..., None] * (shared[:, k:] @ basis) + noise[base] * basis.sum(1, keepdims=True)
+    means = levels[base] + np.einsum("rmhk,rmk->rmh", cross, precisions * seen)
+    explained = np.einsum("rmhk,rmhk,rmk->rmh", cross, cross, precisions)
+    unexplained = np.maximum(2 * ratios * from_base[:, k:] + noise[base] - explained, 0)
+
+    squares = (precisions * seen**2).sum(axis=2) + 1e-300
+    shares = softmax((np.log(precisions).sum(axis=2) - k * np.log(squares)) / 2)
     # With the scale unknown, each prediction is a Student t on k degrees of freedom.
-    factors, mean = squares / (k - 2), shares @ means
-    variances = np.maximum(unexplained, 0) * factors[:, None] + np.square(means - mean)
-    return mean, shares @ variances, float(shares @ factors)
+    factors, mean = squares / (k - 2), np.tensordot(shares, means)
+    variances = unexplained * factors[..., None] + np.square(means - mean)
+    return mean, np.tensordot(shares, variances), float(np.sum(shares * factors))

@@ -76,8 +76,9 @@ def drift_of(
     def of_fit(rows: Dataset) -> Floats:
         return residuals(rows, fit.index.of_rows(X, rows, thread_count(n_jobs)))
 
-    if (drift := Drift.fit(data, of_fit)) is None:
-        return None
-    held = sample_of(replace(fit.data, rows=np.arange(len(fit.data))))
-    is_held = drift.clock.column is None or fit.index.reads_matrix
-    return drift.beside(held, residuals(held, fit.held_out[held.rows]), is_held)
+    with serial_blas():
+        if (drift := Drift.fit(data, of_fit)) is None:
+            return None
+        held = sample_of(replace(fit.data, rows=np.arange(len(fit.data))))
+        is_held = drift.clock.column is None or fit.index.reads_matrix
+        return drift.beside(held, residuals(held, fit.held_out[held.rows]), is_held)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike
 
 from condist._pipelines import predict_distribution
@@ -180,11 +181,13 @@ def _profile(
     if average:
         some = np.random.default_rng(0).permutation(len(values))[:_AVERAGED_ROWS]
         sources = np.tile(some, (len(labels), len(points)))
+        owners = sources[0].copy()
     else:
         typical = list(map(_typical_row, table.values, table.levels))
         sources = np.repeat(np.c_[typical], len(points), axis=1)
+        owners = np.full(len(points), len(values) // 2)
     sources[j] = np.repeat(known[firsts], sources.shape[1] // len(points))
-    quantiles = predict_distribution(model, _assembled(X, sources)).quantiles(levels)
+    quantiles = predict_distribution(model, _assembled(X, sources, owners)).quantiles(levels)
     quantiles = quantiles.reshape(len(points), -1, len(levels)).mean(axis=1)
     is_date = "dates" in table.kinds[j]
     return _Profile(literal(labels[j]), values, categories, is_date, points, quantiles)
@@ -199,12 +202,18 @@ def _typical_row(values: Floats, categories: tuple[str, ...] | None) -> int:
     return int(known[np.argsort(values[known])[len(known) // 2]])
 
 
-def _assembled(X: Table, sources: Integers) -> Table:
-    """A table of X's own kind, in which each column takes its cells from its own rows of X."""
+def _assembled(X: Table, sources: Integers, owners: Integers) -> Table:
+    """A table of X's own kind, in which each column takes its cells from its own rows of X.
+
+    A pandas index, which may hold the time, comes from the rows ``owners``.
+    """
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         parts = [frame[rows, [j]] for j, rows in enumerate(sources)]
-        return nw.concat(list(map(nw.maybe_reset_index, parts)), how="horizontal").to_native()
+        table: Table = nw.concat(
+            list(map(nw.maybe_reset_index, parts)), how="horizontal"
+        ).to_native()
+        return table.set_axis(X.index[owners]) if is_pandas_dataframe(X) else table
     array = np.asarray(X.toarray() if hasattr(X, "toarray") else X)
     return np.take_along_axis(array.reshape(len(array), -1), sources.T, axis=0)
 

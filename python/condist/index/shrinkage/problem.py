@@ -61,15 +61,13 @@ class Problem:
         shares = rows.damped_weights / rows.damped_weights.sum()
         scores = ndtri(rows.ranks().clip(1e-9, 1 - 1e-9))
         scores -= shares @ scores
-        scores /= np.sqrt(shares @ scores**2) or 1
         #: The normal score of each given row.
-        self.scores = scores[rows.members]
-        means = rows.sums(shares)[0]
-        self.means = means / rows.factor + rows.shift
-        self.gram = (rows.gram(shares) - np.outer(means, means)) / np.outer(
-            rows.factor, rows.factor
-        )
-        self.cross = rows.sums(shares * scores)[0] / rows.factor
+        self.scores = (scores / (np.sqrt(shares @ scores**2) or 1))[rows.members]
+        by_row = np.zeros(len(y))
+        by_row[rows.order] = shares
+        self.means = by_row @ columns
+        roots = (columns - self.means) * np.sqrt(by_row)[:, None]
+        self.gram, self.cross = roots.T @ roots, (self.scores * np.sqrt(by_row)) @ roots
 
     def path(self, penalties: list[Penalty]) -> Iterator[Floats]:
         """The linear fits to the normal scores, for penalties that get weaker."""

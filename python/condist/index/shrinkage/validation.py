@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from condist._typing import Floats, Integers
 from condist.data import Dataset
@@ -36,7 +35,7 @@ class Validation:
         self._data, self._folds = data, folds
         columns = coordinates(data.schema.with_indicators(data.matrix))
         self._whole = Problem(columns, data.target, data.weights, threads)
-        self._columns = columns
+        self._columns = columns - self._whole.means
         kept = (folds != k for k in range(folds.max() + 1))
         self._parts = [
             Problem(columns[t], data.target[t], data.row_weights[t], threads) for t in kept
@@ -78,18 +77,15 @@ class Validation:
         rows = TrainingRows(indexes, self._data.target, self._data.weights, 1)
         plain, refined = Criterion(rows, weighting, may_be_empty=True)(np.eye(2))
         is_refined = bool(refined <= plain * (1 + 1e-9))
-        own = self._indexes(slice(None), both[-1])[:, int(is_refined)]
+        own = self._columns @ both[-1][int(is_refined)]
         return HeldOut(indexes[:, int(is_refined)] - own, is_refined)
 
     def _held_out(self, fits: list[Floats]) -> Floats:
         """From some directions for each fold, each row's indexes under those of its own."""
         indexes = np.empty((len(self._folds), len(fits[0])))
         for k, betas in enumerate(fits):
-            indexes[self._folds == k] = self._indexes(self._folds == k, betas)
+            indexes[self._folds == k] = self._columns[self._folds == k] @ betas.T
         return indexes
-
-    def _indexes(self, rows: NDArray[np.bool_] | slice, betas: Floats) -> Floats:
-        return self._columns[rows] @ betas.T - betas @ self._whole.means
 
     def _standard_error(self, values: Floats) -> float:
         """That of the weighted mean."""
