@@ -51,7 +51,7 @@ def smooth_scale(y: Floats, z: Floats, time: Floats | None) -> ResponseScale:
 
 def _smooth_knots(y: Floats, z: Floats, half: float, time: Floats | None) -> tuple[Floats, Floats]:
     """The latent values and the responses along the transform that evens the spread around z."""
-    transform = Transform.stabilising(y, z)
+    transform = Transform.stabilising(y, z, time is not None)
     low, high = y.min() - half * bool(y.min()), y.max() + half
     # A rise over time that the transform has made straight may go on, for half as long again.
     rise = 0.0 if time is None else 12 * np.cov(rankdata(time) / len(y), transform(y))[0, 1]

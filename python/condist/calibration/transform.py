@@ -45,7 +45,7 @@ class Transform(NamedTuple):
         return max(cls._candidates(probes), key=correlation)
 
     @classmethod
-    def stabilising(cls, y: Floats, z: Floats) -> Self:
+    def stabilising(cls, y: Floats, z: Floats, may_drift: bool) -> Self:
         """The candidate with the least `unevenness` around the index z.
 
         All but the first pay for their two parameters, at twice Akaike's price. A bend that only
@@ -60,6 +60,9 @@ class Transform(NamedTuple):
             )
 
         straight, *bent = cls._candidates(y)
+        if may_drift:
+            # The extremes so far are no bounds of such a response, so only 0 can be one.
+            bent = [t for t in bent if t.origin in (straight.origin, 0)]
         best = min(bent, key=of)
         return best if of(best) + price < of(straight) else straight
 
