@@ -61,9 +61,9 @@ class Transform(NamedTuple):
 
         straight, *bent = cls._candidates(y)
         if may_drift:
-            # The extremes so far are no bounds of such a response, so only 0 can be one.
-            bent = [t for t in bent if t.origin in (straight.origin, 0)]
-        best = min(bent, key=of)
+            # The median and the extremes of such a response move on, and only 0 stays.
+            bent = [t for t in bent if t.origin == 0]
+        best = min(bent, key=of, default=straight)
         return best if of(best) + price < of(straight) else straight
 
     @classmethod
