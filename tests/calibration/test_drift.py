@@ -222,3 +222,11 @@ def test_frequency_weights_are_copies(model, rng):
     assert_allclose(
         model.fit(PAST.iloc[rows], y[rows]).predict_interval(FUTURE), weighted, rtol=1e-4
     )
+
+
+@both
+def test_a_wild_last_response_is_no_drift(model, rng):
+    y = rng.normal(TABLE["x"])
+    forecast = clone(model).fit(PAST, np.r_[y[:299], 1e6]).predict_distribution(FUTURE)
+    # The true distribution scores 0.56.
+    assert forecast.crps(y[300:]).mean() < 0.7

@@ -143,6 +143,8 @@ def _extrapolated(data: Dataset, residuals: Floats, end: float, sign: int) -> tu
     The second value is the share of the residuals' variance that is no drift.
     """
     stretches, weights = _stretches(sign * np.asarray(data.time)), data.row_weights
+    # One or two wild responses are no change of level.
+    residuals = residuals.clip(*inner_range(residuals, weights, 2))
     sizes = np.bincount(stretches, weights)
     shares = weights / sizes[stretches]
     centres, levels = (

@@ -12,14 +12,17 @@ from condist.calibration.drift import Drift, is_series, sample_of
 from condist.calibration.response import smooth_scale
 from condist.data import Dataset
 from condist.distributions import Distributions
-from condist.distributions.curves import LEVELS, QuantileDistributions, ResponseScale
+from condist.distributions.curves import (
+    DECILE_MIDDLES,
+    LEVELS,
+    QuantileDistributions,
+    ResponseScale,
+)
 from condist.distributions.derived import ConcatenatedDistributions
 from condist.storage import Record
 
 #: From rows, as a matrix, to their forecasts.
 Forecaster: TypeAlias = Callable[[Floats], Distributions]
-#: The mean of the quantiles at these levels stands for the mean.
-_DECILE_MIDDLES = np.arange(0.05, 1, 0.1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,7 +44,7 @@ class DensityDrift(Record, kind="density_drift"):
         )
 
         def residuals(rows: Dataset) -> Floats:
-            quantiles = forecaster(rows.matrix).quantiles(_DECILE_MIDDLES)
+            quantiles = forecaster(rows.matrix).quantiles(DECILE_MIDDLES)
             return _latent(scale, rows.target) - _latent(scale, quantiles).mean(axis=1)
 
         return None if (drift := Drift.fit(data, residuals)) is None else cls(scale, drift)

@@ -155,8 +155,11 @@ def latent_cells(scale: ResponseScale, y: Floats) -> tuple[Floats, Floats]:
 
 
 def latent_residuals(forecast: QuantileDistributions, y: Floats) -> Floats:
-    """The latent value less its mean. At an atom, that value is its mean within the interval."""
+    """The latent value less its centre. At an atom, that value is its mean within the interval."""
     latent, cells = forecast.latent, np.array(latent_cells(forecast.scale, y))
     low, high = latent.cdf(cells)
     levels = low + np.outer((np.arange(8) + 0.5) / 8, high - low)
-    return latent.icdf(levels.clip(1e-9, 1 - 1e-9)).clip(*cells).mean(axis=0) - latent.mean()
+    return (
+        latent.icdf(levels.clip(1e-9, 1 - 1e-9)).clip(*cells).mean(axis=0)
+        - forecast.latent_centres()
+    )

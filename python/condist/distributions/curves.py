@@ -18,6 +18,7 @@ from condist.weighting import Weighting, scale_of
 #: The levels at which a forecast has knots, out to 1e-9 from each end. Between the levels 0.001
 #: and 0.999, a broken line through them is within 2% of the scale of a logistic distribution.
 LEVELS = expit(1.6 * np.sinh(np.linspace(-3.27, 3.27, 101)))
+DECILE_MIDDLES = np.arange(0.05, 1, 0.1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,14 +67,18 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
         """The distributions before the map g."""
         return replace(self, scale=IDENTITY)
 
+    def latent_centres(self) -> Floats:
+        """The mean of each q, but for its far tails."""
+        return self.latent.quantiles(DECILE_MIDDLES).mean(axis=1)
+
     def drifted(self, means: Floats, variances: Floats, shares: Floats) -> Self:
         """Each q keeps its shape and a share of its variance, and gains a mean and a variance."""
         if not (means.any() or variances.any()):
             return self
-        low, median, high = self.latent.quantiles([0.1, 0.5, 0.9]).T
+        low, high = self.latent.quantiles([0.1, 0.9]).T
         spreads = np.maximum((high - low) / (2 * ndtri(0.9)), 1e-9 * np.sqrt(variances) + 1e-300)
         factors = np.hypot(np.sqrt(shares), np.sqrt(variances) / spreads)
-        moves = np.column_stack([means + (1 - factors) * median, factors])
+        moves = np.column_stack([means + (1 - factors) * self.latent_centres(), factors])
         return replace(self, moves=moves, is_ordered=False)
 
     def pdf(self, y: ArrayLike) -> Floats:
