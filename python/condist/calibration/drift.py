@@ -59,7 +59,8 @@ class Drift(Record, kind="drift"):
         sides, own, ends = [], residuals_of(rows), _ends_of(data)
         clock = data.clock if data.clock.span else replace(data.clock, span=ends)
         for end, sign in zip(ends, (-1, 1), strict=True):
-            residuals = residuals_of(replace(rows, matrix=clock.set(rows.matrix, end)))
+            held = replace(rows, matrix=clock.set(rows.matrix, end))
+            residuals = own if clock.column is None else residuals_of(held)
             table = _extrapolated(rows, residuals, end, sign)[0]
             table[2] += _unshared(rows, residuals - own, end, sign, table[0])
             sides.append(table)

@@ -174,7 +174,7 @@ def _standardised(index: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
 
 def _evidence(data: Dataset) -> tuple[Floats, float]:
     """How many independent observations each row is, and Kish's effective size of them all."""
-    counts = data.row_weights if data.is_frequency else np.ones(len(data))
+    counts = data.counts
     if (labels := repeats(data)) is not None:
         counts = counts / np.bincount(labels, counts)[labels]
     return counts, data.size**2 / float(np.sum(data.row_weights**2 / counts))

@@ -38,7 +38,9 @@ class Clock(Record, kind="clock"):
         return np.full(len(matrix), np.nan) if level is None else _numbers(level)
 
     def held(self, matrix: Floats) -> Floats:
-        return matrix if self.column is None else self.set(matrix, matrix[:, self.column])
+        if self.column is None or self.span is None:
+            return matrix
+        return self.set(matrix, matrix[:, self.column])
 
     def set(self, matrix: Floats, times: Floats | float) -> Floats:
         """The rows at other times, held to the span."""

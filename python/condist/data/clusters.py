@@ -22,9 +22,8 @@ def clusters(data: Dataset) -> Integers | None:
     if data.groups is not None:
         return np.unique(data.groups, return_inverse=True)[1]
     if data.time is not None:
-        counts = data.row_weights if data.is_frequency else np.ones(len(data))
-        count = max(FEWEST_CLUSTERS, int(counts.sum() ** 0.5))
-        stretches = contiguous_parts(data.time, counts, count)
+        count = max(FEWEST_CLUSTERS, int(data.counts.sum() ** 0.5))
+        stretches = contiguous_parts(data.time, data.counts, count)
         # A few dates, such as the waves of a survey, are a covariate and no series.
         if 2 * stretches.max() >= FEWEST_CLUSTERS:
             return stretches
@@ -41,7 +40,7 @@ def contiguous_parts(keys: Floats, sizes: Floats, count: int) -> Integers:
 
 def repeats(data: Dataset) -> Integers | None:
     """Labels of the rows that repeat covariates, or whole rows, where chance would not."""
-    counts = data.row_weights if data.is_frequency else np.ones(len(data))
+    counts = data.counts
     tables = [data.matrix]
     for table in tables:
         cells = equal_rows(table)

@@ -132,6 +132,11 @@ class Dataset:
         """The weights, as an array even if they are all 1."""
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @property
+    def counts(self) -> Floats:
+        """How many observations each row stands for."""
+        return self.row_weights if self.is_frequency else np.ones(len(self))
+
     @cached_property
     def size(self) -> float:
         """The number of observations, which is the sum of the weights."""

@@ -92,5 +92,5 @@ class Validation:
         data, labels = self._data, clusters(self._data)
         parts = data.row_weights * (values - data.mean(values)) / data.size
         if labels is None:
-            return float(np.sqrt(np.sum(parts**2 / (data.row_weights if data.is_frequency else 1))))
+            return float(np.sqrt(np.sum(parts**2 / data.counts)))
         return float(np.linalg.norm(np.bincount(labels, parts)))

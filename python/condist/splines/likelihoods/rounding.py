@@ -52,7 +52,7 @@ class Reading:
         ).any()
         if is_outside or not (has_run or data.is_frequency):
             return cls(values, support)
-        distinct, places, counts = _tally(values, _copies(data))
+        distinct, places, counts = _tally(values, data.counts)
         if len(distinct) < 2 or not _has_heavy_tie(counts):
             return cls(values, support)
         gaps = np.pad(np.diff(distinct), 1, "edge")
@@ -115,7 +115,7 @@ def after_zero(rows: SurvivalTimes) -> SurvivalTimes:
 
 def find_steps(data: Dataset, rows: SurvivalTimes) -> tuple[Floats, Floats] | None:
     """For each event its time and the step of the grid that ends there, if a grid matters."""
-    times, places, counts = _tally(rows.stop[rows.event > 0], _copies(data)[rows.event > 0])
+    times, places, counts = _tally(rows.stop[rows.event > 0], data.counts[rows.event > 0])
     on_grid = counts >= max(2, _ON_GRID * counts.sum())
     is_grid = on_grid.sum() > 1 and counts[on_grid].sum() >= counts.sum() / 2
     if not (is_grid and _has_heavy_tie(counts)):
@@ -151,11 +151,6 @@ def _slack(ordered: Floats) -> Floats:
     """
     mean_gap = (ordered[-1] / 2 - ordered[0] / 2) / len(ordered) * 2
     return np.minimum(1e-9 * np.abs(ordered), 1e-7 * mean_gap)
-
-
-def _copies(data: Dataset) -> Floats:
-    """How many observations each row is. A heavy relative weight makes no tie."""
-    return data.row_weights if data.is_frequency else np.ones(len(data))
 
 
 def _has_heavy_tie(counts: Floats, place: int | None = None) -> bool:
