@@ -32,7 +32,7 @@ class Curves:
     values: Floats
 
     @classmethod
-    def fit(cls, index: Floats, y: Floats, bandwidth: float) -> "Curves":
+    def fit(cls, index: Floats, y: Floats, bandwidth: float) -> Curves:
         """Kernel-weighted quantiles about a local line.
 
         At a knot, all levels are quantiles of one weighted sample, so they cannot cross.
@@ -61,7 +61,7 @@ class QuantileIndex:
     curves: Curves
 
     @classmethod
-    def fit(cls, X: Floats, y: Floats) -> "QuantileIndex":
+    def fit(cls, X: Floats, y: Floats) -> QuantileIndex:
         """From least squares, alternate between validating the bandwidth and Nelder-Mead."""
         scales = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
         standard = (X - X.mean(axis=0)) / scales

@@ -1,7 +1,7 @@
 """What all estimators share: one fitted value, from which their public attributes follow."""
 
 import inspect
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,10 +22,7 @@ class HasSchema(Protocol):
     def schema(self) -> Schema: ...
 
 
-Model = TypeVar("Model", bound=HasSchema)
-
-
-class Estimator(Record, BaseEstimator, Generic[Model]):
+class Estimator[Model: HasSchema](Record, BaseEstimator):
     """Base of all estimators.
 
     ``fit`` reads a `Dataset` with `_dataset`, computes a frozen model, and ends with `_adopt`, its

@@ -1,5 +1,3 @@
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -75,8 +73,8 @@ class Pieces:
         threads: int,
     ) -> None: ...
 
-_Clusters: TypeAlias = tuple[NDArray[np.uintp], int]
-_Wanted: TypeAlias = bool | _Clusters | tuple[Floats, _Clusters]
+type _Clusters = tuple[NDArray[np.uintp], int]
+type _Wanted = bool | _Clusters | tuple[Floats, _Clusters]
 
 class SplineDesign:
     def __init__(

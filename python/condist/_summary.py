@@ -31,7 +31,7 @@ class Summary:
         rows = self._cells()
         label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         header, *body = (
-            "  ".join([label.ljust(label_width), *map(str.rjust, values, widths)])
+            "  ".join([label.ljust(label_width), *map(str.rjust, values, widths, strict=False)])
             for label, *values in rows
         )
         return "\n".join(

@@ -1,14 +1,14 @@
 """Type aliases that the whole package shares."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.integer[Any]]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.integer[Any]]
 #: Row numbers or positions, as the Rust core takes them.
-Rows: TypeAlias = NDArray[np.uint32]
-Seed: TypeAlias = int | np.random.Generator | None
+type Rows = NDArray[np.uint32]
+type Seed = int | np.random.Generator | None
 #: An array, nested lists, or a pandas, polars or pyarrow table.
-Table: TypeAlias = Any
+type Table = Any

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
@@ -10,9 +9,6 @@ from tqdm.auto import tqdm
 
 from condist._blas import serial_blas, serial_openmp
 from condist._typing import Floats, Integers
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -22,7 +18,7 @@ class Workers:
     threads: int
     verbose: bool = False
 
-    def map(
+    def map[Task, Result](
         self, work: Callable[[Task], Result], tasks: Iterable[Task], name: str = ""
     ) -> list[Result]:
         def alone(task: Task) -> Result:
@@ -38,7 +34,7 @@ class Workers:
                 results = pool(map(delayed(alone), tasks))
             return list(tqdm(results, name, len(tasks)) if self.verbose else results)
 
-    def cross_fit(
+    def cross_fit[Result](
         self, fit: Callable[[int], tuple[Result, Floats]], folds: Integers, name: str
     ) -> tuple[list[Result], Floats]:
         """``fit(k)`` gives a model and its values on fold k. Return the models and all values."""

@@ -14,7 +14,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,8 +55,8 @@ RESPONSE = Role("RESPONSE")
 #: The time on which a hazard depends.
 TIME = Role("TIME")
 
-Name: TypeAlias = str | int | Role
-Boundary: TypeAlias = Sequence[Any] | None
+type Name = str | int | Role
+type Boundary = Sequence[Any] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,16 +101,16 @@ class Terms(Record, kind="terms"):
 
     products: tuple[tuple[MarginSpec, ...], ...]
 
-    def __add__(self, other: "Terms") -> "Terms":
+    def __add__(self, other: Terms) -> Terms:
         if not isinstance(other, Terms):
             return NotImplemented
         return Terms(self.products + other.products)
 
-    def __radd__(self, other: int) -> "Terms":
+    def __radd__(self, other: int) -> Terms:
         # The built-in sum starts from 0.
         return self if other == 0 else NotImplemented
 
-    def __mul__(self, other: "Terms") -> "Terms":
+    def __mul__(self, other: Terms) -> Terms:
         if not isinstance(other, Terms):
             return NotImplemented
         ours, theirs = self.maximal(), other.maximal()
@@ -118,7 +118,7 @@ class Terms(Record, kind="terms"):
             raise ValueError(f"The space is too large: it has over {_MAX_PRODUCTS:,} terms.")
         return Terms(tuple(tuple(dict.fromkeys(a + b)) for a in ours for b in theirs))
 
-    def __pow__(self, order: int) -> "Terms":
+    def __pow__(self, order: int) -> Terms:
         return math.prod([self] * (_count(order, "The power of terms", 1, 64) - 1), start=self)
 
     def __eq__(self, other: object) -> bool:
@@ -143,7 +143,7 @@ class Terms(Record, kind="terms"):
         """The products that no other one implies."""
         return maximal_sets(self.products)
 
-    def renamed(self, old: Name, new: Name) -> "Terms":
+    def renamed(self, old: Name, new: Name) -> Terms:
         """The same space with another name for one variable."""
 
         def rename(spec: MarginSpec) -> MarginSpec:

@@ -6,7 +6,7 @@ Everything downstream needs only the *scale* of Q: a non-decreasing function v w
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +16,8 @@ from condist.data import as_floats, as_vector
 from condist.storage import Record, State
 
 #: "empirical", "lebesgue", `Atoms`, a SciPy distribution or a distribution function.
-Weighting: TypeAlias = Any
-Scale: TypeAlias = Callable[[Floats], Floats]
+type Weighting = Any
+type Scale = Callable[[Floats], Floats]
 
 _MOST_ATOMS = 10_000
 _SUPPORT_GRID, _SUPPORT_PRECISION = 256, 1e-9
@@ -184,7 +184,7 @@ def _is_discrete(distribution: Any) -> bool:
 def _call(function: Callable[[Any], Any], points: Floats) -> Floats:
     try:
         mass = function(points)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         # A function written for one number, with `math` or `if`.
         mass = [function(point) for point in points.tolist()]
     return np.atleast_1d(as_floats(mass, "weighting", finite=False))

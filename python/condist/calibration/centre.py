@@ -125,7 +125,7 @@ def fit_centre(
 def tabulated(curve: BSpline, z: Floats) -> tuple[Floats, Floats]:
     """The knots and values of a broken line along the curve, and a little beyond the indexes."""
     by_rank = np.quantile(z, tail_levels(_KNOTS, len(z)))
-    knots = np.union1d(by_rank, np.linspace(z.min(), z.max(), _KNOTS // 2))
+    knots = np.union1d(by_rank, np.linspace(*np.minmax(z), _KNOTS // 2))
     # Each end goes on with the slope over its outermost tenth of the rows, but never falls.
     probes, reach = np.quantile(z, [0, 0.1, 0.9, 1]), _REACH * (np.ptp(z) or 1)
     slopes = np.maximum(np.diff(curve(probes)), 0) / np.maximum(np.diff(probes), 1e-9)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -22,7 +22,7 @@ from condist.distributions.derived import ConcatenatedDistributions
 from condist.storage import Record
 
 #: From rows, as a matrix, to their forecasts.
-Forecaster: TypeAlias = Callable[[Floats], Distributions]
+type Forecaster = Callable[[Floats], Distributions]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

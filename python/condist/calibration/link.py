@@ -113,7 +113,7 @@ def calibrate(
         columns = _with_index(columns, np.interp(z, knots, np.arange(len(knots))))
         forest, held_out = anchor_forest(columns, residuals, weights, folds, rng, workers)
         candidates.append(held_out)
-    centres, inner = np.interp(knots, smooth_knots, centres)[:, None], knots.clip(z.min(), z.max())
+    centres, inner = np.interp(knots, smooth_knots, centres)[:, None], knots.clip(*np.minmax(z))
     tables = [*(kernel.at(knots) for kernel in kernels), steps.at(knots) - curve(inner)[:, None]]
     masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
     among_knots = locate(knots, z, "linear", 1)
@@ -127,7 +127,7 @@ def calibrate(
     judged = (
         candidates
         if follows_columns
-        else [pair[1] for pair in map(made_rising, tables, candidates)]
+        else [pair[1] for pair in map(made_rising, tables, candidates, strict=False)]
     )
     shares = best_mixture(judged, residuals, weights, forest is not None)
     mixed = (np.array(tables) @ shares[: len(tables)]).sum(axis=0)

@@ -5,7 +5,7 @@ Ranks would be normal exactly, but their roughness is noise to a model that is n
 
 from collections.abc import Callable
 from itertools import product
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,7 +17,7 @@ from condist._typing import Floats
 _PROBES = 2000
 #: Fewer rows cannot choose, and get the first candidate, which is nearly the identity.
 _FEWEST = 10
-Map: TypeAlias = Callable[[Floats], Floats]
+type Map = Callable[[Floats], Floats]
 #: In median absolute deviations. Even the widest tames a wild value.
 _WIDTHS = 100, 30, 10, 3, 1, 0.3, 0.1, 0.01
 
@@ -71,7 +71,7 @@ class Transform(NamedTuple):
         values = y / (size := np.abs(y).max() or 1.0)
         deviations = np.abs(values - (median := np.median(values)))
         spread = np.median(deviations[deviations > 0]) if deviations.any() else 1.0
-        origins = median, values.min(), values.max(), min(values.min(), 0)
+        origins = median, *np.minmax(values), min(values.min(), 0)
         return [cls(size, origin, width * spread) for origin, width in product(origins, _WIDTHS)]
 
 

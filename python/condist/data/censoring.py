@@ -64,7 +64,7 @@ class KaplanMeier(NamedTuple):
     places: Rows
 
     @classmethod
-    def of(cls, stop: Floats, event: NDArray[Any], weights: Floats) -> "KaplanMeier":
+    def of(cls, stop: Floats, event: NDArray[Any], weights: Floats) -> KaplanMeier:
         times, places = ranked(stop)
         events, censored = (np.bincount(places, weights * (event == k)) for k in (1, 0))
         later = np.append(np.cumsum((events + censored)[:0:-1])[::-1], 0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,7 +23,7 @@ from condist.data.schema import Schema, labels_of, position_of
 from condist.data.training import TrainingTable
 
 #: Checks an array, given what errors call it, and returns an entry for each row.
-Reader: TypeAlias = Callable[[NDArray[Any], str], NDArray[Any]]
+type Reader = Callable[[NDArray[Any], str], NDArray[Any]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,7 +1,7 @@
 """Cuts a dataset into folds, so that no held-out row is given away by a training row."""
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import check_cv
@@ -17,7 +17,7 @@ FOLDS = 5
 #: More held-out rows than this change a calibrated forecast's CRPS by under 0.1%.
 _MOST_ROWS = 50_000
 #: The rows to train on, and those to hold out.
-Split: TypeAlias = tuple[Integers, Integers]
+type Split = tuple[Integers, Integers]
 
 
 def in_canonical_order(data: Dataset) -> Dataset:

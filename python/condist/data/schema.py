@@ -217,7 +217,7 @@ class Schema(Record, kind="schema"):
             values, kind = coding.numbers_of(column, title)
             if kind != self.kinds[j].replace("numerals", "numbers") and not np.isnan(values).all():
                 raise ValueError(f"{title} held {self.kinds[j]} at fit, but now holds {kind}.")
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             if self.missing != "ignore":
                 raise
             return np.nan

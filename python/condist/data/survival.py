@@ -66,7 +66,7 @@ class SurvivalTimes(NamedTuple):
     event: Floats
 
     @classmethod
-    def checked(cls, stop: ArrayLike, event: ArrayLike, start: ArrayLike | None) -> "SurvivalTimes":
+    def checked(cls, stop: ArrayLike, event: ArrayLike, start: ArrayLike | None) -> SurvivalTimes:
         stops = as_vector(stop, "stop")
         advice = "Compare it with the code of the event, as in status == 2 or status == 'dead'."
         try:
@@ -89,7 +89,7 @@ class SurvivalTimes(NamedTuple):
         return cls(starts, stops, events)
 
     @classmethod
-    def of(cls, y: NDArray[Any], name: str) -> "SurvivalTimes":
+    def of(cls, y: NDArray[Any], name: str) -> SurvivalTimes:
         """From our target, from scikit-survival's, or from plain times without censoring."""
         names = y.dtype.names or ()
         if not names and y.shape[1:] in ((), (1,)):

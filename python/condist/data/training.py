@@ -51,7 +51,7 @@ class TrainingTable:
             for j in range(width):
                 try:
                     coded = coding.learn_column(columns.fetch(j), columns.title(j))
-                except (TypeError, ValueError):
+                except TypeError, ValueError:
                     if required is None or j in required:
                         raise
                     coded = Coded(values[j], "unused")

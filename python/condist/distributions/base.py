@@ -36,12 +36,12 @@ class Distributions(Record, ABC):
     __array_ufunc__, __pandas_priority__ = None, 5000
 
     @staticmethod
-    def from_samples(members: ArrayLike) -> "Distributions":
+    def from_samples(members: ArrayLike) -> Distributions:
         """The empirical distribution of each row of an ``(n, m)`` array, such as an ensemble."""
         return _kinds("foreign").from_samples(members)
 
     @staticmethod
-    def from_quantiles(values: ArrayLike, levels: ArrayLike) -> "Distributions":
+    def from_quantiles(values: ArrayLike, levels: ArrayLike) -> Distributions:
         """Distributions through an ``(n, k)`` array of quantiles, which are sorted if they cross.
 
         They are uniform between the quantiles. Beyond them they have exponential tails, unless the
@@ -50,7 +50,7 @@ class Distributions(Record, ABC):
         return _kinds("foreign").from_quantiles(values, levels)
 
     @staticmethod
-    def concatenate(batches: Iterable["Distributions"]) -> "Distributions":
+    def concatenate(batches: Iterable[Distributions]) -> Distributions:
         """The rows of several batches of any kind, one after another, as in a backtest."""
         parts = tuple(batches)
         if not parts or not all(isinstance(part, Distributions) for part in parts):
@@ -122,21 +122,21 @@ class Distributions(Record, ABC):
             raise IndexError("A batch of distributions has one dimension.")
         return self._take(np.atleast_1d(selected))
 
-    def __mul__(self, scale: ArrayLike) -> "Distributions":
+    def __mul__(self, scale: ArrayLike) -> Distributions:
         if ((factors := self._by_row(scale, "scale")) <= 0).any():
             raise ValueError(f"The scale of a forecast must be positive, not {factors.min():g}.")
         return _kinds("derived").AffineDistributions((self,), factors, np.zeros(len(self)))
 
-    def __add__(self, shift: ArrayLike) -> "Distributions":
+    def __add__(self, shift: ArrayLike) -> Distributions:
         shifts = self._by_row(shift, "shift")
         return _kinds("derived").AffineDistributions((self,), np.ones(len(self)), shifts)
 
     __rmul__, __radd__ = __mul__, __add__
 
-    def __sub__(self, shift: ArrayLike) -> "Distributions":
+    def __sub__(self, shift: ArrayLike) -> Distributions:
         return self + -self._by_row(shift, "shift")
 
-    def __truediv__(self, scale: ArrayLike) -> "Distributions":
+    def __truediv__(self, scale: ArrayLike) -> Distributions:
         with np.errstate(divide="ignore"):
             return self * (1 / self._by_row(scale, "scale"))
 

@@ -122,7 +122,7 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
 
     def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
         scale, reach = self.scale, np.append(self.quantiles(self.levels[[0, -1]]), y)
-        knots = measure_knots(weighting, reach.min(), reach.max(), scale.values, scale.lattice)
+        knots = measure_knots(weighting, *np.minmax(reach), scale.values, scale.lattice)
         if knots is None:
             return super()._weighted_crps(y, weighting)
         cells = on_latent_scale(knots[0], scale.latent, scale.values, scale.lattice)

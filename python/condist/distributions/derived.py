@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,11 +20,10 @@ from condist.weighting import Atoms, Weighting, scale_of
 #: A broken line through the quantiles at these levels has moments within about 1e-5.
 _FINE_LEVELS = expit(2 * np.sinh(np.linspace(-3.1, 3.1, 1501)))
 _ROWS_AT_ONCE = 2048
-_Method = TypeVar("_Method")
 
 
-def _if_parts_have(name: str) -> Callable[[_Method], _Method]:
-    decorator: Callable[[_Method], _Method] = available_if(
+def _if_parts_have[Method](name: str) -> Callable[[Method], Method]:
+    decorator: Callable[[Method], Method] = available_if(
         lambda self: all(hasattr(part, name) for part in self.parts)
     )
     return decorator
@@ -191,7 +190,7 @@ class TransformedDistributions(MappedDistributions, kind="transformed_forecast")
     def _reach(self) -> tuple[Floats, Floats]:
         """The ends of nearly all mass, on both scales. A transformer may refuse what is beyond."""
         ends = self.parts[0].quantiles([1e-14, 1 - 1e-14])
-        return (x := np.array([ends.min(), ends.max()])), self._forward(x)
+        return (x := np.array(np.minmax(ends))), self._forward(x)
 
     def _forward(self, x: Floats) -> Floats:
         y, is_finite = x.copy(), np.isfinite(x)

@@ -105,7 +105,7 @@ class SplineDensityDistributions(LogSplineDistributions, kind="density_forecast"
         return taken
 
     @cached_property
-    def _tails(self) -> list["Tail"]:
+    def _tails(self) -> list[Tail]:
         heights = np.exp(self._ask_all("log", *self.breaks[[0, -1]]))
         return [
             Tail(edge, sign, abs(outer - edge), abs(outer - edge) * height)

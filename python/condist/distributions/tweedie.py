@@ -44,7 +44,7 @@ def log_constant(
     if exact or peaks.size <= _KNOTS or not np.ptp(peaks):
         rest = remainder(peaks)
     else:
-        grid, step = np.linspace(peaks.min(), peaks.max(), _KNOTS, retstep=True)
+        grid, step = np.linspace(*np.minmax(peaks), _KNOTS, retstep=True)
         cells = np.minimum(((peaks - grid[0]) / step).astype(np.intp), _KNOTS - 2)
         # The grid is even, so no search is needed.
         a, b, c, d = CubicSpline(grid, remainder(grid)).c.take(cells, axis=1)

@@ -18,7 +18,7 @@ _FAR = 1e300
 _ROWS_AT_ONCE = 1024
 
 
-def weighted_crps(batch: "Distributions", y: Floats, weighting: Weighting) -> Floats:
+def weighted_crps(batch: Distributions, y: Floats, weighting: Weighting) -> Floats:
     """A sum of Brier scores for atoms, and otherwise their integral."""
     rows, observed = np.resize(np.arange(len(batch)), y.size), y.ravel()
 

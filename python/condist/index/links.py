@@ -18,7 +18,7 @@ from condist.data.folds import FOLDS, make_folds, thinned
 from condist.distributions import Distributions
 from condist.distributions.interpolation import interpolate
 from condist.distributions.isotonic_fit import IsotonicFit
-from condist.index.model import ColumnIndex, IndexFit, IndexType
+from condist.index.model import ColumnIndex, Index, IndexFit
 from condist.storage import Record
 
 
@@ -65,7 +65,7 @@ def calibrated_link(
         return calibrate(data, z, own, workers, rng, fit.freedom, follows_columns=follows_columns)
 
 
-def drift_of(
+def drift_of[IndexType: Index](
     X: Table, data: Dataset, fit: IndexFit[IndexType], link: CalibratedLink, n_jobs: int | None
 ) -> Drift | None:
     """The drift on the link's latent scale, if ``data``, which is some rows of X, is a series."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,12 +33,8 @@ class Index(Record, ABC):
         return self(None, data.matrix, data.schema, threads)
 
 
-IndexType = TypeVar("IndexType", bound=Index)
-LinkType = TypeVar("LinkType")
-
-
 @dataclass(frozen=True, repr=False, eq=False)
-class IndexModel(Record, Generic[IndexType, LinkType], kind="index_model"):
+class IndexModel[IndexType: Index, LinkType](Record, kind="index_model"):
     schema: Schema
     index: IndexType
     link: LinkType
@@ -49,7 +45,7 @@ class IndexModel(Record, Generic[IndexType, LinkType], kind="index_model"):
 
 
 @dataclass(frozen=True)
-class IndexFit(Generic[IndexType]):
+class IndexFit[IndexType: Index]:
     """An index, and the rows on which to fit its link."""
 
     index: IndexType

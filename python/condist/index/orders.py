@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from condist.index.model import ColumnIndex, Index
 
 ORDERS = "componentwise", "stochastic", "increasing_convex"
 #: One order for all columns, or groups of columns, each with its own.
-Order: TypeAlias = str | Sequence[tuple[str, Any]]
+type Order = str | Sequence[tuple[str, Any]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,7 +36,7 @@ class OrderIndex(Index, kind="order_index"):
         parts = [column(X, matrix, schema, threads) for column in self.columns]
         with np.errstate(over="ignore", invalid="ignore"):
             for order, members in self.groups:
-                falling = np.sort(_completed(matrix, schema, members))[:, ::-1]
+                falling = np.sort(_completed(matrix, schema, members), descending=True)
                 parts.append(self.sign * (falling if order == "stochastic" else falling.cumsum(1)))
         if not np.isfinite(points := np.column_stack(parts)).all():
             raise ValueError("X is so large that the sums of its columns overflow. Rescale them.")

@@ -1,6 +1,6 @@
 """Quantile bands over the index, with the data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,11 +8,16 @@ from numpy.typing import ArrayLike
 from condist._pipelines import predict_distribution, reach
 from condist._typing import Floats, Table
 from condist.data.tables import take_rows
-from condist.plots.canvas import band_levels, draw_bands, draw_data, literal, name_of, new_axes
+from condist.plots.canvas import (
+    Axes,
+    band_levels,
+    draw_bands,
+    draw_data,
+    literal,
+    name_of,
+    new_axes,
+)
 from condist.plots.rows import thinned
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_DOTS = 5000
 _CURVE_POINTS = 300
@@ -24,8 +29,8 @@ def plot_bands(
     y: ArrayLike,
     coverages: ArrayLike = (0.5, 0.9),
     *,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the data over a model's index, with its median and central quantile bands.
 
     Parameters

@@ -11,12 +11,15 @@ from condist._typing import Floats, Integers
 from condist.data import as_levels
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib import axes
+
+#: An alias is evaluated lazily, so signatures can be read without matplotlib.
+type Axes = axes.Axes
 
 _MOST_NAMED = 20
 
 
-def new_axes(count: int) -> "list[Axes]":
+def new_axes(count: int) -> list[Axes]:
     from matplotlib import pyplot
 
     columns = min(count, 3) or 1
@@ -30,7 +33,7 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def label_categories(ax: "Axes", names: Iterable[str]) -> None:
+def label_categories(ax: Axes, names: Iterable[str]) -> None:
     """Name the places 0, 1, ... along the x axis."""
     texts = list(map(literal, names))
     ax.set_xticks(range(len(texts)), texts, rotation=90 if sum(map(len, texts)) > 35 else 0)
@@ -40,7 +43,7 @@ def as_dates(days: Floats) -> NDArray[np.datetime64]:
     return (days * 86_400_000).astype("datetime64[ms]")
 
 
-def label_dates(ax: "Axes") -> None:
+def label_dates(ax: Axes) -> None:
     """Give the x axis date labels that are short enough not to overlap."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -55,7 +58,7 @@ def name_of(values: object, default: str) -> str:
     return literal(name) if isinstance(name, str) and name else default
 
 
-def draw_data(ax: "Axes", x: Any, y: Floats) -> None:
+def draw_data(ax: Axes, x: Any, y: Floats) -> None:
     size = float(np.clip(3000 / len(y), 2, 14))
     ax.scatter(x, y, size, color="0.15", alpha=0.5, linewidths=0, zorder=3, rasterized=True)
 
@@ -63,7 +66,11 @@ def draw_data(ax: "Axes", x: Any, y: Floats) -> None:
 def commonest(codes: Floats) -> Integers:
     """The categories that an axis has room to name, in their own order."""
     counts = np.bincount(codes[np.isfinite(codes)].astype(np.intp))
-    return np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_NAMED, np.count_nonzero(counts))])
+    return np.sort(
+        np.argsort(counts, stable=True, descending=True)[
+            : min(_MOST_NAMED, np.count_nonzero(counts))
+        ]
+    )
 
 
 def band_levels(coverages: ArrayLike) -> Floats:
@@ -72,7 +79,7 @@ def band_levels(coverages: ArrayLike) -> Floats:
     return 0.5 + np.r_[-halves[::-1], 0, halves]
 
 
-def draw_bands(ax: "Axes", x: NDArray[Any], levels: Floats, quantiles: Floats) -> None:
+def draw_bands(ax: Axes, x: NDArray[Any], levels: Floats, quantiles: Floats) -> None:
     """Draw ``quantiles``, which has a column for each of the `band_levels`."""
     count, finite = len(levels) // 2, quantiles[np.isfinite(quantiles)]
     if len(finite) and np.isposinf(quantiles).any():

@@ -1,6 +1,6 @@
 """The coefficients of a linear index."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +9,7 @@ from condist._typing import Table
 from condist.data import check_share
 from condist.index.estimators.linear import LinearIndexEstimator
 from condist.index.inference.bands import Bands
-from condist.plots.canvas import literal, new_axes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from condist.plots.canvas import Axes, literal, new_axes
 
 _MOST_SHOWN = 30
 
@@ -23,8 +20,8 @@ def plot_coefficients(
     *,
     confidence: float = 0.95,
     bands: Bands | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the coefficients of a linear index, the largest first, with intervals if there are any.
 
     Parameters
@@ -64,7 +61,7 @@ def plot_coefficients(
     if ends.shape[1:] != coef.shape:
         raise ValueError(f"bands has {ends.shape[1]} coefficients, but model has {len(coef)}.")
     values = np.vstack([coef, ends]) * (1 if coded is None else coded.std(axis=0))
-    shown = np.argsort(-np.abs(values[0]), kind="stable")[:_MOST_SHOWN]
+    shown = np.argsort(np.abs(values[0]), stable=True, descending=True)[:_MOST_SHOWN]
     places = -np.arange(len(shown))
 
     if ax is None:

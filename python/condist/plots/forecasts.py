@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,16 +13,13 @@ from condist.distributions import Distributions
 from condist.metrics.calibration import reliability_curve
 from condist.metrics.censored import observations_of
 from condist.metrics.observations import Observations
-from condist.plots.canvas import name_of, new_axes
+from condist.plots.canvas import Axes, name_of, new_axes
 from condist.plots.rows import curves_to_draw, pit_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def plot_cdfs(
-    forecast: Distributions, labels: Sequence[object] | None = None, *, ax: "Axes | None" = None
-) -> "Axes":
+    forecast: Distributions, labels: Sequence[object] | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw predicted distribution functions.
 
     Parameters
@@ -57,8 +53,8 @@ def plot_pit(
     *,
     sample_weight: ArrayLike | None = None,
     rng: Seed = 0,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the histogram of the probability integral transform, which is flat if calibrated.
 
     A U means that the forecasts are too narrow, a hump too wide, and a slope biased. By chance, a
@@ -89,8 +85,8 @@ def plot_reliability(
     thresholds: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw how often y was at most a threshold, against the predicted probability of that.
 
     Calibrated forecasts follow the diagonal. The curves are isotonic fits, so they need no bins.
@@ -123,8 +119,8 @@ def plot_exceedances(
     *,
     sample_weight: ArrayLike | None = None,
     rng: Seed = 0,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw how often y lay beyond its far quantiles, against how often it should, on log scales.
 
     A curve above the diagonal means a tail that is too short. By chance, a point lies within the

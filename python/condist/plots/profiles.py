@@ -1,6 +1,6 @@
 """Predicted quantiles along one column, or over time."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -17,6 +17,7 @@ from condist.data.training import TrainingTable
 from condist.distributions import Distributions
 from condist.metrics.observations import check_forecast
 from condist.plots.canvas import (
+    Axes,
     as_dates,
     band_levels,
     commonest,
@@ -28,9 +29,6 @@ from condist.plots.canvas import (
     name_of,
     new_axes,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _POINTS = 100
 #: The quantiles are averaged over this many rows, which fixes them to a tenth of their spread.
@@ -45,8 +43,8 @@ def plot_quantiles(
     coverages: ArrayLike = (0.5, 0.9),
     *,
     average: bool = False,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the predicted median and central bands as one column varies.
 
     Parameters
@@ -91,8 +89,8 @@ def plot_centiles(
     *,
     against: str | int = 0,
     levels: ArrayLike = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97),
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a centile chart: quantiles of the response across the range of one numeric column.
 
     The other columns are held at their medians in X, or at their commonest levels. With ``y``, the
@@ -119,8 +117,8 @@ def plot_fan(
     y: ArrayLike | None = None,
     coverages: ArrayLike = (0.5, 0.8, 0.95),
     *,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a fan chart: the median and central bands of each row's forecast, over time.
 
     Parameters
@@ -183,7 +181,7 @@ def _profile(
         sources = np.tile(some, (len(labels), len(points)))
         owners = sources[0].copy()
     else:
-        typical = list(map(_typical_row, table.values, table.levels))
+        typical = list(map(_typical_row, table.values, table.levels, strict=False))
         sources = np.repeat(np.c_[typical], len(points), axis=1)
         owners = np.full(len(points), len(values) // 2)
     sources[j] = np.repeat(known[firsts], sources.shape[1] // len(points))
@@ -218,7 +216,7 @@ def _assembled(X: Table, sources: Integers, owners: Integers) -> Table:
     return np.take_along_axis(array.reshape(len(array), -1), sources.T, axis=0)
 
 
-def _labelled(ax: "Axes", name: str, y: object, has_dates: bool) -> "Axes":
+def _labelled(ax: Axes, name: str, y: object, has_dates: bool) -> Axes:
     if has_dates:
         label_dates(ax)
     ax.set(xlabel=name, ylabel=name_of(y, "response"))

@@ -1,7 +1,7 @@
 """Where a model's forecasts go wrong: their probability integral transform along a column."""
 
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from condist.data.arguments import as_array, read_numbers
 from condist.data.schema import position_of
 from condist.data.tables import count_rows
 from condist.plots.canvas import (
+    Axes,
     as_dates,
     commonest,
     label_categories,
@@ -23,9 +24,6 @@ from condist.plots.canvas import (
     new_axes,
 )
 from condist.plots.rows import pit_of, thinned
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LEVELS = np.array([0.1, 0.5, 0.9])
 _MOST_BINS = 20
@@ -63,8 +61,8 @@ def plot_residuals(
     against: str | int | ArrayLike | None = None,
     *,
     rng: Seed = 0,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the 10%, 50% and 90% quantiles of the probability integral transform along a column.
 
     If the model is right, the lines are level, and each point is in its grey band 95 times in 100.

@@ -1,27 +1,24 @@
 """Plots of two variables of a spline model together: surfaces and varying effects."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from condist._typing import Table
-from condist.plots.canvas import label_dates, literal, new_axes
+from condist.plots.canvas import Axes, label_dates, literal, new_axes
 from condist.plots.splines import draw_lines, find_term, on_grid
 from condist.splines.estimators.base import SplineModel
 from condist.splines.estimators.reports import line_of
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.tensor import Space
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _POINTS = 100
 
 
 def plot_surface(
-    model: SplineModel[Any], term: str, X: Table, *, ax: "Axes | None" = None, too_far: float = 0.1
-) -> "Axes":
+    model: SplineModel[Any], term: str, X: Table, *, ax: Axes | None = None, too_far: float = 0.1
+) -> Axes:
     """Draw eta over two numeric columns: the constant, both main effects and their interaction.
 
     Parameters
@@ -50,9 +47,7 @@ def plot_surface(
     return ax
 
 
-def plot_varying_coefficient(
-    model: SplineModel[Any], term: str, *, ax: "Axes | None" = None
-) -> "Axes":
+def plot_varying_coefficient(model: SplineModel[Any], term: str, *, ax: Axes | None = None) -> Axes:
     """Draw the slope of a linear term against the other variable of its product, with a band.
 
     For "dose:TIME" in a hazard model, that is the log hazard ratio of a unit of dose over time. The

@@ -1,21 +1,18 @@
 """Plots of a spline model's ANOVA components."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats, Table
-from condist.plots.canvas import as_dates, label_categories, label_dates, literal, new_axes
+from condist.plots.canvas import Axes, as_dates, label_categories, label_dates, literal, new_axes
 from condist.splines.estimators.base import SplineModel
 from condist.splines.estimators.classification import SplineClassifier
 from condist.splines.estimators.regression import SplineRegressor
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.margin import Margin
 from condist.splines.space.tensor import Term
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_IN_LEGEND = 12
 
@@ -75,11 +72,11 @@ def plot_component(
     model: SplineModel[Any],
     term: str,
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     for_class: object = None,
     X: Table | None = None,
     y: ArrayLike | None = None,
-) -> "Axes":
+) -> Axes:
     """Draw a main effect or a two-way interaction.
 
     Curves and points have bands of two standard errors. Two numeric variables give a contour map.
@@ -141,7 +138,7 @@ def plot_component(
 
 def plot_components(
     model: SplineModel[Any], *, axes: Any = None, X: Table | None = None, y: ArrayLike | None = None
-) -> "list[Axes]":
+) -> list[Axes]:
     """Draw every main effect and two-way interaction, one to each of ``axes``.
 
     ``X`` and ``y`` add rugs and partial residuals, as in `plot_component`.
@@ -163,7 +160,7 @@ def _plottable(model: SplineModel[Any]) -> dict[str, tuple[int, ...]]:
 
 
 def _draw_rows(
-    ax: "Axes", model: SplineModel[Any], term: Term, X: Table, y: ArrayLike | None
+    ax: Axes, model: SplineModel[Any], term: Term, X: Table, y: ArrayLike | None
 ) -> None:
     margin, matrix = model._function.space.margins[term[0]], model._read_table(X)
     if margin.column is None:
@@ -199,7 +196,7 @@ def shown(model: SplineModel[Any], margin: Margin, values: Floats) -> NDArray[An
     return values
 
 
-def draw_lines(ax: "Axes", x: NDArray[Any], values: Floats, errors: Floats) -> list[Any]:
+def draw_lines(ax: Axes, x: NDArray[Any], values: Floats, errors: Floats) -> list[Any]:
     ax.axhline(0, color="0.7", linewidth=0.8)
     lines: list[Any] = []
     for k, (value, error) in enumerate(zip(values.T, errors.T, strict=True)):

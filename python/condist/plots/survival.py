@@ -1,7 +1,6 @@
 """Survival curves of any forecast."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +8,8 @@ from numpy.typing import ArrayLike
 from condist.data import as_floats
 from condist.data.censoring import KaplanMeier, read_right_censored
 from condist.distributions import Distributions
-from condist.plots.canvas import new_axes
+from condist.plots.canvas import Axes, new_axes
 from condist.plots.rows import EVER, curves_to_draw
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def plot_survival(
@@ -22,8 +18,8 @@ def plot_survival(
     *,
     y: ArrayLike | None = None,
     horizon: float | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw predicted survival curves, P(T > t).
 
     Parameters

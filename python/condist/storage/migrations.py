@@ -1,13 +1,13 @@
 """Turns what earlier formats saved into today's states. It imports nothing else of ours."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 #: The key under which a state names its kind.
 KIND = "@kind"
-State: TypeAlias = dict[str, Any]
+type State = dict[str, Any]
 
 
 def opened(format_number: int, saved: Any, build: Callable[[State], Any]) -> Any:

@@ -9,7 +9,7 @@ from condist.storage.migrations import KIND, State
 
 FORMAT = 2
 
-KINDS: dict[str, type["Record"]] = {}
+KINDS: dict[str, type[Record]] = {}
 
 
 class Record:

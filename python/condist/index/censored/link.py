@@ -13,7 +13,7 @@ from condist.distributions import Distributions
 from condist.distributions.interpolation import locate
 from condist.distributions.survival import SurvivalDistributions
 from condist.distributions.survival_fit import SurvivalFit
-from condist.index.model import IndexFit, IndexType
+from condist.index.model import Index, IndexFit
 from condist.storage import Record
 
 
@@ -34,7 +34,7 @@ class SurvivalLink(Record, kind="survival_link"):
         )
 
 
-def rows_for_link(
+def rows_for_link[IndexType: Index](
     observed: Dataset,
     data: Dataset,
     X: Table,

@@ -17,11 +17,13 @@ from condist.distributions import Distributions
 from condist.distributions.interpolation import check_rule
 from condist.index.censored.link import SurvivalLink
 from condist.index.links import IsotonicLink, Link, calibrated_link, drift_of
-from condist.index.model import IndexFit, IndexModel, IndexType, LinkType
+from condist.index.model import Index, IndexFit, IndexModel
 from condist.metrics.ranking import concordance
 
 
-class IndexEstimator(RegressorMixin, Estimator[IndexModel[IndexType, LinkType]]):
+class IndexEstimator[IndexType: Index, LinkType](
+    RegressorMixin, Estimator[IndexModel[IndexType, LinkType]]
+):
     n_jobs: int | None
     interpolation: str
 
@@ -30,7 +32,7 @@ class IndexEstimator(RegressorMixin, Estimator[IndexModel[IndexType, LinkType]])
         return model.index(X, self._read_table(X), model.schema, thread_count(self.n_jobs))
 
 
-class IndexForecaster(IndexEstimator[IndexType, Link]):
+class IndexForecaster[IndexType: Index](IndexEstimator[IndexType, Link]):
     """An index estimator that predicts distributions."""
 
     calibrate: bool

@@ -5,11 +5,11 @@ import numpy as np
 from condist._typing import Floats, Table
 from condist.index.estimators.forecaster import IndexEstimator
 from condist.index.linear import LinearIndex
-from condist.index.model import IndexModel, LinkType
+from condist.index.model import IndexModel
 from condist.storage import State
 
 
-class LinearIndexEstimator(IndexEstimator[LinearIndex, LinkType]):
+class LinearIndexEstimator[LinkType](IndexEstimator[LinearIndex, LinkType]):
     coef_: Floats
 
     def predict_index(self, X: Table) -> Floats:

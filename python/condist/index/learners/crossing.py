@@ -1,7 +1,7 @@
 """Cross-fitting: an index for new rows, and for each training row one that has not seen it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from condist.index.learners.blend import Blend, target_of
 from condist.index.learners.given import GivenRegressors
 from condist.index.model import IndexFit
 
-LearnedIndex: TypeAlias = Blend | GivenRegressors
+type LearnedIndex = Blend | GivenRegressors
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Loss(ABC):
         """The exact loss of each direction, given in the units of the design."""
 
     @abstractmethod
-    def on(self, rows: TrainingRows) -> "Loss":
+    def on(self, rows: TrainingRows) -> Loss:
         """The same loss of other rows."""
 
     @abstractmethod

@@ -25,7 +25,7 @@ from condist.splines.estimators.reports import (
     term_table,
 )
 from condist.splines.likelihoods.base import Likelihood, Runner, Strength
-from condist.splines.likelihoods.fit import Context, Fit, estimated_terms
+from condist.splines.likelihoods.fit import Fit, estimated_terms
 from condist.splines.selection.search import select
 from condist.splines.space.function import Estimate, FittedFunction
 from condist.splines.space.layout import check_unambiguous, position_of
@@ -34,7 +34,7 @@ from condist.storage.migrations import State
 from condist.terms import Role, Terms, added, linear
 
 
-class SplineModel(Estimator[Fit[Context]], ABC):
+class SplineModel[Context](Estimator[Fit[Context]], ABC):
     """Base of the estimators that maximise a concave log-likelihood of one function, eta."""
 
     #: The variable of eta that is no column of X, if there is one.

@@ -6,11 +6,10 @@ from condist._typing import Floats, Table
 from condist.data import check_share
 from condist.distributions import Distributions
 from condist.splines.estimators.base import SplineModel
-from condist.splines.likelihoods.fit import Context
 from condist.terms import Terms
 
 
-class CovariateModel(SplineModel[Context]):
+class CovariateModel[Context](SplineModel[Context]):
     """Base of the spline models of a response, given covariates."""
 
     # For a subclass that was saved before these were parameters.

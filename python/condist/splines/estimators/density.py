@@ -93,7 +93,7 @@ class SplineDensity(DensityMixin, SplineModel[Extent], kind="spline_density"):
     def score_samples(self, X: Table) -> Floats:
         """The log density at each row."""
         (columns, rows), extent = self._points(self._read_table(X), None), self._model.context
-        tails = map(log_decay, self._function.space.margins, extent.spans, columns)
+        tails = map(log_decay, self._function.space.margins, extent.spans, columns, strict=False)
         eta = self._function.values(columns, rows, self._threads)
         # In an empty corner the spline may dive without end, and no data say how far.
         depth = np.maximum(extent.floor - eta, 0)

@@ -24,7 +24,6 @@ from condist.distributions.proportional import ProportionalHazardsDistributions
 from condist.distributions.stratified import StratifiedDistributions
 from condist.splines.estimators.covariates import CentralIntervals, CovariateModel
 from condist.splines.likelihoods.families import Poisson
-from condist.splines.likelihoods.fit import Context
 from condist.splines.likelihoods.rounding import equated_times
 
 
@@ -36,7 +35,7 @@ class Path(NamedTuple):
     survival: Floats
 
 
-class SurvivalModel(CentralIntervals, CovariateModel[Context]):
+class SurvivalModel[Context](CentralIntervals, CovariateModel[Context]):
     """Base of the models of a time to an event."""
 
     @abstractmethod

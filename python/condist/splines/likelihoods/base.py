@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from condist import _core
 from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.data.clusters import clusters
-from condist.splines.likelihoods.fit import Cancelled, Context, Fit, estimated_terms
+from condist.splines.likelihoods.fit import Cancelled, Fit, estimated_terms
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.evidence import Sandwich, left_out, maximise_robustly
 from condist.splines.solver.monotone import constrained, monotone_steps
@@ -25,11 +25,11 @@ from condist.splines.space.variables import Variable, covariates
 from condist.terms import Role, Terms, added
 
 #: One strength for all terms, or None to choose one for each from the data.
-Strength: TypeAlias = float | None
+type Strength = float | None
 #: The gradient of each cluster's log-likelihood at some coefficients, a row for each.
-ClusterScores: TypeAlias = Callable[[Floats, Clusters], Floats]
+type ClusterScores = Callable[[Floats, Clusters], Floats]
 #: At some coefficients, each cluster's information along its own row of other coefficients.
-ClusterCurvatures: TypeAlias = Callable[[Floats, Floats, Clusters], Floats]
+type ClusterCurvatures = Callable[[Floats, Floats, Clusters], Floats]
 
 #: The most numbers in the clusters' scores, which is 64 MB.
 _MOST_SCORES = 1 << 23
@@ -45,7 +45,7 @@ class Runner(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Likelihood(ABC, Generic[Context]):
+class Likelihood[Context](ABC):
     """The log-likelihood of some data, as a concave function of one function, eta."""
 
     data: Dataset

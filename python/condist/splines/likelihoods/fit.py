@@ -1,7 +1,7 @@
 """The value that a fit is."""
 
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Literal
 
 from condist._typing import Floats
 from condist.data import Schema
@@ -11,13 +11,12 @@ from condist.splines.space.tensor import Space, Term
 from condist.storage import Record
 from condist.terms import Terms
 
-Context = TypeVar("Context")
 #: Which terms a likelihood does not depend on. The "covariates" are all terms without the axis.
-Cancelled: TypeAlias = Literal["nothing", "constant", "covariates"]
+type Cancelled = Literal["nothing", "constant", "covariates"]
 
 
 @dataclass(frozen=True, eq=False)
-class Fit(Record, Generic[Context], kind="spline_fit"):
+class Fit[Context](Record, kind="spline_fit"):
     """A fitted spline model."""
 
     schema: Schema

@@ -10,7 +10,6 @@ from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.splines.likelihoods.base import Likelihood
 from condist.splines.likelihoods.family import Family, Standardised
-from condist.splines.likelihoods.fit import Context
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.evidence import MOST_LEVERAGE, left_out
 from condist.splines.solver.newton import Objective
@@ -18,7 +17,7 @@ from condist.splines.space.tensor import Derivatives, Space, multiply
 
 
 @dataclass(frozen=True)
-class QuasiLikelihood(Likelihood[Context]):
+class QuasiLikelihood[Context](Likelihood[Context]):
     """That of McCullagh and Nelder (1989), on a standardised response."""
 
     family: Family

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import betaln
@@ -22,7 +22,7 @@ from condist.splines.space.tensor import Space
 from condist.storage import Record
 
 #: Gives the fitted means, which most fits never need.
-Means: TypeAlias = Callable[[], Floats]
+type Means = Callable[[], Floats]
 
 #: An excess of Pearson's statistic is clear at this many standard errors.
 _CLEAR = 3

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.fft import rfft
 from scipy.ndimage import gaussian_filter1d
 
 from condist._typing import Floats
@@ -100,7 +99,8 @@ def periodogram(series: Floats, may_taper: bool) -> tuple[Floats, bool]:
 
 
 def _power(series: Floats, taper: Floats) -> Floats:
-    transform = rfft(series * taper)[1 : (len(series) + 1) // 2]
+    # SciPy's transform starts a pool of threads, whatever its workers.
+    transform = np.fft.rfft(series * taper)[1 : (len(series) + 1) // 2]
     # An exact zero would pull the log spectrum down without end.
     return np.maximum(np.abs(transform) ** 2 / (2 * np.pi * (taper @ taper)), 1e-32)
 
@@ -120,6 +120,8 @@ def _knots_at_tones(power: Floats) -> Floats:
     peaks = (np.arange(len(blocks)) * _NEIGHBOURS + blocks.argmax(axis=1))[is_peak]
     around = power.take(np.add.outer(peaks, np.arange(-_NEIGHBOURS, _NEIGHBOURS)), mode="clip")
     ratios = power[peaks] / np.sort(around, axis=1)[:, _NEIGHBOURS]
-    tones = peaks[np.argsort(-ratios)[: min(np.count_nonzero(ratios > _TONE), _MOST_TONES)]]
+    tones = peaks[
+        np.argsort(ratios, descending=True)[: min(np.count_nonzero(ratios > _TONE), _MOST_TONES)]
+    ]
     steps = 3.0 ** np.arange(6)
     return np.unique(np.add.outer(tones, np.r_[-steps, 0, steps]))

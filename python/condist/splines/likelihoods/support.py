@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import isfinite
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from condist.splines.space.margin import Margin
 from condist.splines.space.variables import Variable
 from condist.storage import Record
 
-Span: TypeAlias = tuple[float, float]
+type Span = tuple[float, float]
 #: How many of the most extreme observations set the length of a tail.
 _EXTREMES = 4
 

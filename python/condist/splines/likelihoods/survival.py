@@ -8,11 +8,10 @@ from condist._typing import Floats
 from condist.data import Dataset
 from condist.data.survival import SurvivalTimes
 from condist.splines.likelihoods.base import Likelihood
-from condist.splines.likelihoods.fit import Context
 
 
 @dataclass(frozen=True)
-class SurvivalLikelihood(Likelihood[Context]):
+class SurvivalLikelihood[Context](Likelihood[Context]):
     """Its information comes from the events."""
 
     rows: SurvivalTimes

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from condist.splines.likelihoods.base import Likelihood, Strength
-from condist.splines.likelihoods.fit import Context, Fit
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.space.filling import Resolution
 from condist.splines.space.layout import Layout
 from condist.terms import Terms
@@ -26,7 +26,7 @@ class Candidate:
         axis = len(labels) if likelihood.role else None
         return Layout.find(likelihood.completed(self.terms), labels, likelihood.role, axis)
 
-    def fit(self, likelihood: Likelihood[Context], penalty: Strength) -> Fit[Context]:
+    def fit[Context](self, likelihood: Likelihood[Context], penalty: Strength) -> Fit[Context]:
         space = self.layout(likelihood).build(
             likelihood.variables, likelihood.size, self.resolution, likelihood.runner.threads
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 from condist._typing import Floats
 from condist.splines.likelihoods.base import Likelihood, Strength
-from condist.splines.likelihoods.fit import Context, Fit
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.selection.candidate import Candidate
 from condist.splines.selection.residual_tests import missing_detail, suggested_pairs
 from condist.splines.solver.newton import NoMaximumError
@@ -23,7 +23,7 @@ _CLEAR = 2
 _STRAINED = 0.68
 
 
-def grown(
+def grown[Context](
     likelihood: Likelihood[Context],
     candidate: Candidate,
     fit: Fit[Context],

@@ -57,7 +57,7 @@ def suggested_pairs(
     for start in range(0, len(data), _SLAB):
         rows = slice(start, start + _SLAB)
         columns = [data.matrix[rows, margin.column] for margin in margins]
-        features = np.hstack(list(map(_smoothest, margins, columns)))
+        features = np.hstack(list(map(_smoothest, margins, columns, strict=False)))
         squares = features**2
         scores = scores + [(features.T * part) @ features for part in first[:, rows]]
         variances = variances + [(squares.T * part) @ squares for part in second[:, rows]]

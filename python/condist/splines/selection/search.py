@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from condist.splines.likelihoods.base import Likelihood, Strength
-from condist.splines.likelihoods.fit import Context, Fit
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.selection.absorption import absorbed
 from condist.splines.selection.candidate import Candidate
 from condist.splines.selection.defaults import default_candidates
@@ -15,7 +15,9 @@ from condist.splines.space.layout import position_of
 from condist.terms import Role, Terms, added, linear
 
 
-def select(likelihood: Likelihood[Context], terms: Terms | None, penalty: Strength) -> Fit[Context]:
+def select[Context](
+    likelihood: Likelihood[Context], terms: Terms | None, penalty: Strength
+) -> Fit[Context]:
     """The fit of the user's terms, or of default ones, with the knots left open filled in."""
     notes: list[str] = []
     if terms is None:

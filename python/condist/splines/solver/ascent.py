@@ -6,7 +6,7 @@ by a few steps of the BFGS method that start from the same matrix.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from condist._typing import Floats
 from condist.splines.space.tensor import Derivatives
 
 #: A log-likelihood at some coefficients, with its information if the flag is set.
-Evaluate: TypeAlias = Callable[[Floats, bool], Derivatives]
+type Evaluate = Callable[[Floats, bool], Derivatives]
 #: Multiplies by an approximate inverse of the penalised information.
-Solve: TypeAlias = Callable[[Floats], Floats]
+type Solve = Callable[[Floats], Floats]
 
 _STEPS = 2
 _SHORTEST = 1e-14

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -13,7 +12,6 @@ from condist._typing import Floats
 #: Up to this many rows, any one call takes a fraction of a second.
 _QUICK = 1000
 _BLOCK = 256
-Result = TypeVar("Result")
 
 
 def cholesky(matrix: Floats) -> Floats | None:
@@ -44,7 +42,7 @@ def inverse(factor: Floats) -> Floats:
     return full
 
 
-def _patiently(call: Callable[[Floats], Result], matrix: Floats) -> Result:
+def _patiently[Result](call: Callable[[Floats], Result], matrix: Floats) -> Result:
     """Wait for a long call on another thread, since waiting can be interrupted."""
     if len(matrix) <= _QUICK:
         return call(matrix)

@@ -155,7 +155,7 @@ def _levels(spec: MarginSpec, column: Variable, most: int | None) -> Margin:
     levels = column.sample.distinct()
     if most is not None and spec.kind == "random" and len(levels) > most:
         sizes = np.diff(column.sample.below(levels), append=column.sample.size)
-        levels = np.sort(levels[np.argsort(-sizes, kind="stable")[:most]])
+        levels = np.sort(levels[np.argsort(sizes, stable=True, descending=True)[:most]])
     known = column.categories
     names = tuple(known[int(level)] if known else f"{level:.15g}" for level in levels)
     return Margin.from_levels(column.label, column.position, spec.kind, levels, names)

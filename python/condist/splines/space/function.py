@@ -91,14 +91,14 @@ class FittedFunction(Record, kind="function"):
         return float(np.sqrt(max(square, 0))), float(np.sqrt(max(variance, 0)))
 
     @cached_property
-    def components(self) -> dict[Term, "FittedFunction"]:
+    def components(self) -> dict[Term, FittedFunction]:
         """For each term, the part that is orthogonal to the spaces of all its proper subsets.
 
         Each is a function of that term's variables alone, and together they sum to the whole.
         """
         return {term: self._part(term, *parts) for term, parts in self._mappings.items()}
 
-    def whole(self, term: Term) -> "FittedFunction":
+    def whole(self, term: Term) -> FittedFunction:
         """The sum of the components of a term and of all its subsets."""
         total = np.zeros((self.space.dimension,) * 2)
         for subset in subterms([term]):
@@ -121,7 +121,7 @@ class FittedFunction(Record, kind="function"):
             components[term] = np.vstack([-handed_down, owned[own]]), within
         return dict(reversed(components.items()))
 
-    def _part(self, term: Term, mapping: Floats, within: Integers) -> "FittedFunction":
+    def _part(self, term: Term, mapping: Floats, within: Integers) -> FittedFunction:
         space = Space(tuple(self.space.margins[j] for j in term), (tuple(range(len(term))),))
         used = np.flatnonzero(mapping.any(axis=0))
         covariance = mapping[:, used] @ self.covariance[np.ix_(used, used)] @ mapping[:, used].T

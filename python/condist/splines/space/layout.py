@@ -41,7 +41,7 @@ class Layout:
     @classmethod
     def find(
         cls, terms: Terms, labels: Sequence[str], role: Role | None, axis: int | None
-    ) -> "Layout":
+    ) -> Layout:
         """``role`` names the column at position ``axis``, which becomes the last margin."""
         specs: dict[int, MarginSpec] = {}
         place: dict[MarginSpec, int] = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate, combinations
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,9 @@ from condist.storage import Record
 from condist.terms import maximal_sets
 
 #: The positions of a term's margins, in increasing order. The constant is ``()``.
-Term: TypeAlias = tuple[int, ...]
+type Term = tuple[int, ...]
 #: Each row's cluster, and the number of clusters.
-Clusters: TypeAlias = tuple[NDArray[np.uintp], int]
+type Clusters = tuple[NDArray[np.uintp], int]
 
 
 class Derivatives(NamedTuple):
@@ -30,12 +30,12 @@ class Derivatives(NamedTuple):
     gradient: Floats
     information: Floats
 
-    def plus_linear(self, slope: Floats, coefficients: Floats) -> "Derivatives":
+    def plus_linear(self, slope: Floats, coefficients: Floats) -> Derivatives:
         """With ``slope @ coefficients`` added to the function."""
         value = float(self.value + slope @ coefficients)
         return Derivatives(value, self.gradient + slope, self.information)
 
-    def times(self, factor: float) -> "Derivatives":
+    def times(self, factor: float) -> Derivatives:
         return Derivatives(factor * self.value, factor * self.gradient, factor * self.information)
 
 
@@ -64,7 +64,7 @@ class Space(Record, kind="space"):
         return self.margins[-1] if self.has_axis else _CONSTANT
 
     @cached_property
-    def flat(self) -> "Space":
+    def flat(self) -> Space:
         """The same functions and coefficients, with the axis as a variable like the others."""
         return replace(self, has_axis=False)
 

@@ -1,6 +1,7 @@
 """The variables that terms may name, with their training values."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from condist._typing import Floats
 from condist.data import Dataset
@@ -29,12 +30,9 @@ class Variable:
     #: Places at which the function may change abruptly, which automatic knots must include.
     knots: tuple[float, ...] = ()
 
-    @property
+    @cached_property
     def sample(self) -> OrderStatistics:
-        # No cached_property: before Python 3.12, its lock lets only one thread sort at a time.
-        if "sorted" not in vars(self):
-            vars(self)["sorted"] = OrderStatistics(self.values, self.weights)
-        return vars(self)["sorted"]
+        return OrderStatistics(self.values, self.weights)
 
 
 def covariates(data: Dataset) -> list[Variable]:
