@@ -56,3 +56,8 @@ def test_the_docstring_examples_give_what_they_show(module, empty_folder):
 def test_the_links_of_a_page_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_navigation_lists_every_page():
+    listed = re.findall(r"[\w/-]+\.md$", (ROOT / "mkdocs.yml").read_text(encoding="utf-8"), re.M)
+    assert {ROOT / "docs" / name for name in listed} == set((ROOT / "docs").rglob("*.md"))
