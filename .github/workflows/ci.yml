@@ -22,16 +22,12 @@ defaults:
 jobs:
   test:
     runs-on: ubuntu-latest
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
-      - uses: dtolnay/rust-toolchain@stable
+          python-version-file: .python-version
+      - uses: dtolnay/rust-toolchain@1.100.0
         with:
           components: clippy, rustfmt
       - uses: Swatinem/rust-cache@v2
@@ -43,11 +39,11 @@ jobs:
   lowest-dependencies:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
-      - uses: dtolnay/rust-toolchain@stable
+          python-version-file: .python-version
+      - uses: dtolnay/rust-toolchain@1.100.0
       - run: pip install uv
       - run: uv pip install --system --resolution lowest-direct --extra test -r pyproject.toml .
       - run: pytest
@@ -58,37 +54,41 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
+        # The stable ABI does not cover free-threaded Python 3.14, so that needs its own wheel.
+        free-threaded: [false, true]
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
+          freethreaded: ${{ matrix.free-threaded }}
       - uses: PyO3/maturin-action@v1
         with:
-          args: --release --out dist
+          args: --release --out dist ${{ matrix.free-threaded && '-i python3.14t' || '' }}
+          rust-toolchain: "1.100.0"
           manylinux: auto
       - run: pip install dist/*.whl
       - run: python examples/quickstart.py
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
-          name: wheel-${{ matrix.os }}
+          name: wheel-${{ matrix.os }}${{ matrix.free-threaded && '-free-threaded' || '' }}
           path: dist
 
   source-distribution:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.13"
-      - uses: dtolnay/rust-toolchain@stable
+          python-version-file: .python-version
+      - uses: dtolnay/rust-toolchain@1.100.0
       - uses: PyO3/maturin-action@v1
         with:
           command: sdist
           args: --out dist
       - run: pip install dist/*.tar.gz
       - run: python examples/quickstart.py
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: source-distribution
           path: dist
@@ -97,11 +97,11 @@ jobs:
     if: github.event_name != 'pull_request'
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
-      - uses: dtolnay/rust-toolchain@stable
+      - uses: actions/checkout@v7
+      - uses: dtolnay/rust-toolchain@1.100.0
       - uses: Swatinem/rust-cache@v2
       - run: cargo bench | tee cargo-bench.txt
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: benchmarks-${{ github.sha }}
           path: |
