@@ -110,7 +110,9 @@ def fit_centre(
     spots = np.empty(len(z))
     spots[np.lexsort((z, low))] = (0.5 + np.arange(len(z)) * (np.sqrt(5) - 1) / 2) % 1
     centre, spread, penalty = np.zeros(len(z)), 1.0, None
-    for _ in range(_IMPUTATIONS if np.isinf(cells).any() or np.median(high - low) > 0.01 else 1):
+    for _ in range(
+        _IMPUTATIONS if np.isinf(np.array(cells)).any() or np.median(high - low) > 0.01 else 1
+    ):
         ends = ndtr((np.array(cells) - centre) / spread).clip(1e-12, 1 - 1e-12)
         latent = (centre + spread * ndtri(ends[0] + spots * (ends[1] - ends[0]))).clip(low, high)
         # Imputed values echo the curve, so only the first round can judge its penalty.

@@ -145,7 +145,7 @@ class Schema(Record, kind="schema"):
     @cached_property
     def _pooled_codes(self) -> dict[int, Integers]:
         """New codes for the columns in ``rare``: the common labels, the rare ones, the average."""
-        found = {}
+        found: dict[int, Integers] = {}
         for j, rare in self.rare:
             is_common = np.isin(np.arange(len(self.levels[j] or ())), rare, invert=True)
             count = is_common.sum()

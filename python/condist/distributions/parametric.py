@@ -81,7 +81,7 @@ class NormalDistributions(ContinuousParametricDistributions, kind="normal_foreca
 
     def _crps(self, y: Floats) -> Floats:
         width = np.sqrt(2 * self.dispersion)
-        z = (y - self.means) / width
+        z: Floats = (y - self.means) / width
         peak = np.exp(-(np.minimum(np.abs(z), 40) ** 2)) - np.sqrt(0.5)
         return (y - self.means) * special.erf(z) + width * peak / np.sqrt(np.pi)
 
@@ -155,7 +155,8 @@ class InverseGaussianDistributions(
         first, second = self._halves(y / self.means)
         distance = y * (2 * (first + second) - 1) - self.means * (2 * (first - second) - 1)
         # Half the mean gap between two draws integrates F (1 - F), here over the log of y.
-        reach, half_gap = 2 * np.arcsinh(4.5 * np.sqrt(self.means * self.dispersion)), 0.0
+        reach = 2 * np.arcsinh(4.5 * np.sqrt(self.means * self.dispersion))
+        half_gap: Floats | float = 0.0
         nodes, step = np.linspace(-1, 1, 97, retstep=True)
         for node in nodes:
             level = np.add(*self._halves(ratios := np.exp(node * reach)))

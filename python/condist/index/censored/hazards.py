@@ -87,7 +87,8 @@ def _terms(j: int, values: Floats, is_coded: bool, weights: Floats) -> list[Term
     if is_coded:
         totals = np.bincount(values.astype(np.intp), weights)
         codes = np.argsort(totals, stable=True, descending=True)[: np.count_nonzero(totals)]
-        return [Term(j, code, code, True, False) for code in codes[len(codes) <= 2 : _MOST_TERMS]]
+        kept = codes[len(codes) <= 2 : _MOST_TERMS].tolist()
+        return [Term(j, code, code, True, False) for code in kept]
     knots = np.unique(np.quantile(values, _KNOTS, method="inverted_cdf", weights=weights))
     knots = knots if len(knots) > 1 else np.unique(np.minmax(values))
     return [Term(j, knot, knots[-1], False, k > 0) for k, knot in enumerate(knots[:-1])]
