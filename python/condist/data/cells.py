@@ -18,9 +18,11 @@ from condist._typing import Floats, Integers
 #: Words among numbers: truth values, and what programs write for a missing value.
 _WORDS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _WORDS |= dict.fromkeys(["na", "n/a", "#n/a", "<na>", "nat", "null", "\\n"], math.nan)
-#: Text that is meant as a quantity: $1,200 and 12.5 kg, 9:30, 01/02/2024 and May 3, 2024.
+#: Text that is meant as a quantity: $1,200 and 12.5 kg, 9:30, 01/02/2024 and May 3, 2024. A unit is
+#: one word or has no capitals, unlike a street.
 QUANTITY = re.compile(
-    r"\W*\d[\d.,'\s]*(\W*|\s\D+)|\d+:\d\d.*|\d+([-/.])\w+\2\d+.*|.*\b\d\d?\b.*\s\d{4}"
+    r"\W*\d[\d.,'\s]*(\W*|\s[^\d\s]+|\s[^\dA-Z]+)|\d+:\d\d.*|\d+([-/.])\w+\2\d+.*"
+    r"|(?=.*\b\d\d?\b)(\S+\s+){1,3}\d{4}"
 )
 
 
@@ -74,7 +76,8 @@ def in_days(times: NDArray[Any]) -> Floats:
 
 def read_cells(column: NDArray[Any], name: str) -> tuple[Floats, str]:
     """A vector's values, with dates and durations in days and NaN for gaps, and their kind."""
-    if {*map(type, column)} <= {float, int, bool, str, np.str_, type(None)}:
+    is_simple = {*map(type, column)} <= {float, int, bool, str, np.str_, type(None)}
+    if is_simple and _is_plain("".join([cell for cell in column if isinstance(cell, str)])):
         with suppress(ValueError):
             return column.astype(np.float64), "numbers"
     distinct, positions = distinct_cells(column, name)
@@ -90,10 +93,17 @@ def read_cells(column: NDArray[Any], name: str) -> tuple[Floats, str]:
     return np.array(values)[positions], next(iter(examples), "numbers")
 
 
+def _is_plain(text: str) -> bool:
+    """Python's float would also read 1_2, and the digits of every script."""
+    return text.isascii() and "_" not in text
+
+
 def _read_cell(cell: Any, name: str) -> tuple[float, str]:
     if is_missing(cell):
         return math.nan, ""
     if isinstance(cell, str):
+        if not _is_plain(cell.strip()):
+            raise _unreadable(cell, name)
         with suppress(ValueError):
             return float(_WORDS.get(cell.strip().lower(), cell)), "numbers"
         try:

@@ -1,15 +1,16 @@
 """Decides by its type what a training column holds, and turns any column into numbers."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from condist._typing import Floats
 from condist.data import cells
 from condist.data.arguments import read_numbers
-from condist.data.columns import Column
+from condist.data.columns import Column, column_of
 
 #: The level of a categorical column's missing values.
 MISSING = "(missing)"
@@ -56,6 +57,10 @@ def learn_column(column: Column, title: str) -> Coded:
 def _are_many_quantities(distinct: list[object], rows: int) -> bool:
     """Read as categories, they would lose their order and their size without a word."""
     sample = {str(cell).strip() for cell in distinct[: 10 * MANY_VALUES]}
+    # Whole numbers, of which more than a few have a letter as in 207a, name houses or rooms.
+    lettered = sum(bool(re.fullmatch(r"\d+[A-Za-z]", text)) for text in sample)
+    if lettered > MANY_VALUES / 4 and not any(re.search(r"\d[.,]\d", text) for text in sample):
+        return False
     count = sum(bool(cells.QUANTITY.fullmatch(text)) for text in sample)
     return count > max(len(sample) / 2, np.clip(rows / 2, MANY_VALUES / 4, MANY_VALUES))
 
@@ -66,6 +71,12 @@ def numbers_of(column: Column, title: str) -> tuple[Floats, str]:
     numbers, kind = read_numbers(column.values, title)
     by_row = numbers if column.positions is None else numbers[column.positions]
     return by_row, column.kind if column.kind == "dates with a time zone" else kind
+
+
+def read_series(values: Any, title: str) -> tuple[Floats, str]:
+    """A vector or an index as numbers, and their kind, as if it were a column of X."""
+    column = column_of(values, title)
+    return numbers_of(column._replace(values=column.values.ravel()), title)
 
 
 def numerals_of(column: Column, title: str) -> Floats:

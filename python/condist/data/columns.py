@@ -58,7 +58,7 @@ def take_apart(X: Table, allow_vector: bool = False, is_new: bool = False) -> Co
     if fields := array.dtype.names:
         return _with_names(fields, len(array), lambda j: Column(array[fields[j]]))
     if array.ndim == 1 and allow_vector:
-        column = Column(array) if isinstance(X, np.ndarray | Sequence) else _of_series(X)
+        column = Column(array) if isinstance(X, np.ndarray | Sequence) else column_of(X)
         return Columns(None, (len(array), 1), lambda _: column, None, titled("X", X))
     if is_pandas_series(X):
         raise ValueError(
@@ -82,7 +82,15 @@ def index_levels(X: Table) -> dict[Any, Any]:
     """The levels of a pandas index, by name or else by position."""
     if not (is_pandas_dataframe(X) or is_pandas_series(X)):
         return {}
-    return {name or k: X.index.get_level_values(k) for k, name in enumerate(X.index.names)}
+    levels = enumerate(X.index.names)
+    return {name or k: X.index.get_level_values(k).to_series() for k, name in levels}
+
+
+def without_saved_index(X: Table) -> Table:
+    """Arrow keeps an unnamed pandas index among its columns."""
+    if (arrow := get_pyarrow()) and isinstance(X, arrow.Table | arrow.RecordBatch):
+        return X.select([j for j, n in enumerate(X.column_names) if "__index_level_" not in n])
+    return X
 
 
 def _named_columns(X: Table, is_new: bool) -> Columns | None:
@@ -93,10 +101,10 @@ def _named_columns(X: Table, is_new: bool) -> Columns | None:
         if is_plain or (is_new and len(X) <= _FEW_ROWS):
             array = X.to_numpy(None if is_plain else object)
             return take_apart(array)._replace(names=_trimmed(X.columns.tolist()))
-        return _with_names(X.columns.tolist(), len(X), lambda j: _of_series(X.iloc[:, j]))
+        return _with_names(X.columns.tolist(), len(X), lambda j: column_of(X.iloc[:, j]))
     if (arrow := get_pyarrow()) and isinstance(X, arrow.Table | arrow.RecordBatch) and X.shape[1]:
-        names = [name for name in X.column_names if not name.startswith("__index_level_")]
-        return _with_names(names, len(X), lambda j: _of_series(X.column(j)))
+        own = without_saved_index(X)
+        return _with_names(own.column_names, len(X), lambda j: column_of(own.column(j)))
     if isinstance(X, Sequence) and X and isinstance(X[0], Mapping):
         X = {key: [row.get(key) for row in X] for key in {k: None for row in X for k in row}}
     if isinstance(X, Mapping) and X:
@@ -108,7 +116,7 @@ def _named_columns(X: Table, is_new: bool) -> Columns | None:
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy table. Call .collect() on it first.")
     if isinstance(frame, nw.DataFrame) and (names := frame.columns):
-        return _with_names(names, len(frame), lambda j: _of_series(frame[:, j].to_native()))
+        return _with_names(names, len(frame), lambda j: column_of(frame[:, j].to_native()))
     return None
 
 
@@ -120,7 +128,7 @@ def _trimmed(headings: Sequence[Any]) -> tuple[str, ...]:
     return tuple([str(heading).strip() for heading in headings])
 
 
-def _of_series(series: Any) -> Column:
+def column_of(series: Any, name: str = "X") -> Column:
     """Text and categories are coded by their own library, which is many times faster."""
     if is_pandas_series(series):
         pandas = get_pandas()
@@ -145,7 +153,7 @@ def _of_series(series: Any) -> Column:
             return _coded(coded.dictionary.to_pylist(), positions, is_ordered)
     series = nw.from_native(series, allow_series=True, pass_through=True)
     if not isinstance(series, nw.Series):
-        return Column(as_array(series, "X"))
+        return Column(as_array(series, name))
     if (dtype := series.dtype) in (nw.String, nw.Categorical, nw.Enum):
         text = series.cast(nw.String).fill_null("")
         distinct = (

@@ -16,6 +16,7 @@ from condist.data.arguments import (
     check_aligned,
     titled,
 )
+from condist.data.blank_rows import missing_rows
 from condist.data.cells import distinct_cells, is_missing
 from condist.data.clock import Clock, find_clock
 from condist.data.columns import take_apart
@@ -79,10 +80,7 @@ class Dataset:
         }
         is_kept = np.ones(columns.shape[0], bool)
         if missing != "error" and "y" in arrays and len(empty := table.empty_rows()):
-            is_kept[empty] = [
-                not is_missing(cell)
-                for cell in arrays["y"][empty].reshape(len(empty), -1)[:, 0].tolist()
-            ]
+            is_kept[empty[missing_rows(arrays["y"][empty])]] = False
             # A real row stands in for the empty ones, so that errors give the right row numbers.
             stand_ins = np.where(is_kept, np.arange(len(is_kept)), is_kept.argmax())
             arrays = {name: array[stand_ins] for name, array in arrays.items()}

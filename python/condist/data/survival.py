@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats
-from condist.data.arguments import as_array, as_vector, check_aligned, read_numbers, titled
+from condist.data.arguments import as_vector, check_aligned, titled
 from condist.data.cells import UnreadableTextError
+from condist.data.coding import read_series
 
 
 def survival_target(
@@ -40,17 +41,16 @@ def survival_target(
     array([5., 8.])
     """
     check_aligned({"stop": stop, "event": event, "start": start})
-    if _are_dates(stop, "stop") != (start is not None and _are_dates(start, "start")):
+    kind = read_series(stop, titled("stop", stop))[1]
+    starts, other = read_series([0] if start is None else start, titled("start", start))
+    if ("dates" in kind) != ("dates" in other):
         raise ValueError(
             "Only one of stop and start holds dates. Pass the time at risk as stop, such as the "
             "date of the event less the date of entry."
         )
+    if kind != other and starts.any():
+        raise ValueError(f"stop holds {kind}, but start holds {other}. Convert them to one kind.")
     return SurvivalTimes.checked(stop, event, start).as_target()
-
-
-def _are_dates(values: ArrayLike, name: str) -> bool:
-    name = titled(name, values)
-    return "dates" in read_numbers(as_array(values, name), name)[1]
 
 
 def read_survival(y: NDArray[Any], name: str) -> NDArray[Any]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 
 from condist._typing import Integers, Table
+from condist.data.arguments import as_array
 from condist.data.columns import take_apart
 
 
@@ -38,9 +38,11 @@ def take_rows(X: Table, rows: Integers) -> Table:
     frame = nw.from_native(X, allow_series=True, pass_through=True)
     if isinstance(frame, nw.DataFrame | nw.Series):
         return frame[rows].to_native()
+    if isinstance(X, Mapping):
+        return {name: take_rows(column, rows) for name, column in X.items()}
     if hasattr(X, "tocsr"):
         return X.tocsr()[rows]
-    return [X[row] for row in rows] if isinstance(X, Sequence) else np.asarray(X)[rows]
+    return [X[row] for row in rows] if isinstance(X, Sequence) else as_array(X, "X")[rows]
 
 
 def frame_of(columns: Mapping[str, Any], library: str) -> Table:

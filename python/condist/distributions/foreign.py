@@ -7,7 +7,10 @@ from numpy.typing import ArrayLike
 
 from condist._typing import Floats
 from condist.data import as_floats, as_levels
+from condist.data.arguments import check_finite
+from condist.distributions.base import Distributions
 from condist.distributions.curves import QuantileDistributions
+from condist.distributions.derived import ConcatenatedDistributions
 from condist.weighting import Weighting, scale_of
 
 
@@ -23,8 +26,20 @@ class EnsembleDistributions(QuantileDistributions, kind="ensemble_forecast"):
         return scaled._crps(scale(y))
 
 
-def from_samples(members: ArrayLike) -> QuantileDistributions:
-    table = np.sort(_table(members, "members"))
+def from_samples(members: ArrayLike) -> Distributions:
+    # Missing members are sorted to the end of their row.
+    table = np.sort(_table(members, "members", finite=False))
+    counts = (~np.isnan(table)).sum(axis=1)
+    check_finite(np.where(np.isnan(table) & (counts > 0)[:, None], 0, table), "members")
+    if (counts == table.shape[1]).all():
+        return _ensemble(table)
+    sizes, owners = np.unique(counts, return_inverse=True)
+    return ConcatenatedDistributions(
+        tuple(_ensemble(table[counts == n, :n]) for n in sizes), owners
+    )
+
+
+def _ensemble(table: Floats) -> QuantileDistributions:
     count = table.shape[1]
     # Each member is both ends of a flat step of the quantile function.
     levels, places = np.arange(count + 1).repeat(2)[1:-1] / count, np.arange(float(count)).repeat(2)
@@ -55,8 +70,8 @@ def from_quantiles(values: ArrayLike, levels: ArrayLike) -> QuantileDistribution
     return replace(QuantileDistributions.through(given, table), places=places)
 
 
-def _table(values: ArrayLike, name: str) -> Floats:
-    table = as_floats(values, name)
+def _table(values: ArrayLike, name: str, finite: bool = True) -> Floats:
+    table = as_floats(values, name, finite=finite)
     if table.ndim != 2 or table.shape[1] == 0:
         raise ValueError(f"{name} must have a row for each forecast, but has shape {table.shape}.")
     return table

@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from condist._pipelines import predict_distribution, predict_interval
 from condist._typing import Table
+from condist.data.blank_rows import skips_blank_rows
 from condist.metrics import scores
 from condist.metrics.ranking import concordance
 
@@ -28,6 +29,7 @@ class Scorer(BaseEstimator):
         self.metric = metric
         self.options = options
 
+    @skips_blank_rows
     def score(
         self,
         estimator: Any,

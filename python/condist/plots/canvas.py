@@ -1,6 +1,7 @@
 """What all plots share."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
@@ -40,16 +41,47 @@ def label_categories(ax: Axes, names: Iterable[str]) -> None:
 
 
 def as_dates(days: Floats) -> NDArray[np.datetime64]:
-    return (days * 86_400_000).astype("datetime64[ms]")
+    return np.rint(days * 86_400_000).astype("datetime64[ms]")
 
 
-def label_dates(ax: Axes) -> None:
+def zone_of(times: Any) -> tzinfo | None:
+    """The time zone of the first of some dates."""
+    first = next(iter(times))
+    first = first.as_py() if hasattr(first, "as_py") else first
+    first = datetime.fromisoformat(first.strip()) if isinstance(first, str) else first
+    return getattr(first, "tzinfo", None)
+
+
+def counts_periods(ax: Axes) -> bool:
+    """Whether pandas has drawn a regular series, and so the x axis counts its periods."""
+    return type(ax.xaxis.get_converter()).__name__ == "PeriodConverter"  # type: ignore[no-untyped-call]
+
+
+def place_dates(ax: Axes, days: Floats, zone: tzinfo | None = None) -> NDArray[Any]:
+    """Where dates lie on the x axis."""
+    if not counts_periods(ax):
+        return as_dates(days)
+    # Periods follow the local clock.
+    local = [d.replace(tzinfo=UTC).astimezone(zone or UTC) for d in as_dates(days).tolist()]
+    places = np.asarray(ax.convert_xunits([date.replace(tzinfo=None) for date in local]))  # type: ignore[no-untyped-call]
+    if len(np.unique(places)) < len({date.replace(tzinfo=None) for date in local}):
+        raise ValueError(
+            "The times are finer than the periods that pandas has drawn on ax. Draw that series "
+            "with plot(x_compat=True)."
+        )
+    ax.autoscale(axis="x")
+    return places
+
+
+def label_dates(ax: Axes, zone: tzinfo | None = None) -> None:
     """Give the x axis date labels that are short enough not to overlap."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-    locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    if counts_periods(ax):
+        return
+    locator = AutoDateLocator(zone, minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
     ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
 
 
 def name_of(values: object, default: str) -> str:

@@ -1,5 +1,6 @@
 """Predicted quantiles along one column, or over time."""
 
+from datetime import tzinfo
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -10,8 +11,8 @@ from numpy.typing import ArrayLike
 from condist._pipelines import predict_distribution
 from condist._typing import Floats, Integers, Table
 from condist.data import as_floats, as_levels, as_vector
-from condist.data.arguments import as_array, read_numbers
-from condist.data.columns import take_apart
+from condist.data.coding import read_series
+from condist.data.columns import take_apart, without_saved_index
 from condist.data.schema import labels_of, position_of
 from condist.data.training import TrainingTable
 from condist.distributions import Distributions
@@ -28,6 +29,8 @@ from condist.plots.canvas import (
     literal,
     name_of,
     new_axes,
+    place_dates,
+    zone_of,
 )
 
 _POINTS = 100
@@ -125,7 +128,7 @@ def plot_fan(
     ----------
     forecast : Distributions
     times : dates or numbers of shape (n,), optional
-        By default, the row numbers.
+        By default, the row numbers. Dates with a time zone are shown in that zone.
     y : array of shape (n,), optional
         What happened. It may be missing where that is not known yet.
     coverages : array, default=(0.5, 0.8, 0.95)
@@ -133,18 +136,19 @@ def plot_fan(
     """
     check_forecast(forecast)
     given = np.arange(len(forecast)) if times is None else times
-    days, kind = read_numbers(as_array(given, "times"), "times")
+    days, kind = read_series(given, "times")
     order, levels = np.argsort(as_vector(days, "times", len(forecast))), band_levels(coverages)
-    x: Any = as_dates(days[order]) if "dates" in kind else days[order]
+    zone = zone_of(times) if "zone" in kind else None
     observed = None if y is None else as_floats(y, "y", finite=False)
     if observed is not None and observed.shape != days.shape:
         raise ValueError(f"y has shape {observed.shape}, but there are {len(days)} rows.")
 
     ax = ax or new_axes(1)[0]
+    x = place_dates(ax, days[order], zone) if "dates" in kind else days[order]
     draw_bands(ax, x, levels, forecast.quantiles(levels)[order])
     if observed is not None:
         draw_data(ax, x, observed[order])
-    return _labelled(ax, name_of(times, "time"), y, "dates" in kind)
+    return _labelled(ax, name_of(times, "time"), y, "dates" in kind, zone)
 
 
 class _Profile(NamedTuple):
@@ -205,7 +209,7 @@ def _assembled(X: Table, sources: Integers, owners: Integers) -> Table:
 
     A pandas index, which may hold the time, comes from the rows ``owners``.
     """
-    frame = nw.from_native(X, pass_through=True)
+    frame = nw.from_native(without_saved_index(X), pass_through=True)
     if isinstance(frame, nw.DataFrame):
         parts = [frame[rows, [j]] for j, rows in enumerate(sources)]
         table: Table = nw.concat(
@@ -216,9 +220,9 @@ def _assembled(X: Table, sources: Integers, owners: Integers) -> Table:
     return np.take_along_axis(array.reshape(len(array), -1), sources.T, axis=0)
 
 
-def _labelled(ax: Axes, name: str, y: object, has_dates: bool) -> Axes:
+def _labelled(ax: Axes, name: str, y: object, has_dates: bool, zone: tzinfo | None = None) -> Axes:
     if has_dates:
-        label_dates(ax)
+        label_dates(ax, zone)
     ax.set(xlabel=name, ylabel=name_of(y, "response"))
     if ax.get_legend_handles_labels()[0]:
         ax.legend()

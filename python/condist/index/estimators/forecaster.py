@@ -12,6 +12,7 @@ from condist._threads import thread_count
 from condist._typing import Floats, Table
 from condist.calibration.link import CalibratedLink
 from condist.data import Dataset, check_choice, check_share
+from condist.data.blank_rows import skips_blank_rows
 from condist.data.censoring import is_survival, read_response, settled
 from condist.distributions import Distributions
 from condist.distributions.interpolation import check_rule
@@ -59,6 +60,7 @@ class IndexForecaster[IndexType: Index](IndexEstimator[IndexType, Link]):
         forecast = self._forecast(model, X)
         return forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2])
 
+    @skips_blank_rows
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R squared of the predicted means, or for survival times Harrell's concordance."""
         if is_survival(y) or isinstance(self._model.link, SurvivalLink):

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from condist._typing import Floats, Integers, Table
 from condist.data import MAX_CATEGORIES, cells, check_labels, titled
 from condist.data.arguments import as_array
+from condist.data.blank_rows import skips_blank_rows
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.likelihoods.classes import Multinomial
 from condist.splines.likelihoods.families import Binomial
@@ -84,6 +85,8 @@ class SplineClassifier(ClassifierMixin, CovariateModel[NDArray[Any]], kind="spli
     def predict_proba(self, X: Table) -> Floats:
         """The probabilities, with a column for each of `classes_`."""
         return np.exp(self.predict_log_proba(X))
+
+    score = skips_blank_rows(ClassifierMixin.score)
 
     def predict(self, X: Table) -> NDArray[Any]:
         """The likeliest class."""

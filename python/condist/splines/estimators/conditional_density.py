@@ -12,6 +12,7 @@ from sklearn.base import RegressorMixin
 from condist._typing import Floats, Table
 from condist.calibration.drifting import DensityDrift
 from condist.data import as_vector
+from condist.data.blank_rows import skips_blank_rows
 from condist.data.outliers import inner_range
 from condist.distributions import Distributions
 from condist.distributions.log_spline import SplineDensityDistributions
@@ -97,6 +98,8 @@ class SplineConditionalDensity(
         forecaster, matrix = partial(self._forecast, self._model), self._read_table(X)
         drift = self._model.context.drift
         return forecaster(matrix) if drift is None else drift.forecast(forecaster, X, matrix)
+
+    score = skips_blank_rows(RegressorMixin.score)
 
     def predict(self, X: Table) -> Floats:
         """The conditional mean."""

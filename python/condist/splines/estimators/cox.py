@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from condist._summary import Summary
 from condist._typing import Floats, Table
 from condist.data import check_choice
+from condist.data.blank_rows import skips_blank_rows
 from condist.data.schema import position_of
 from condist.distributions.proportional import ProportionalHazardsDistributions
 from condist.distributions.stratified import StratifiedDistributions
@@ -128,6 +129,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         columns = dict(zip(("chi-square", "df", "p"), zip(*tests, strict=True), strict=True))
         return Summary("Test of proportional hazards", {"term": [*terms, "GLOBAL"]} | columns)
 
+    @skips_blank_rows
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Breslow's log partial likelihood per row, above that of no effects. Higher is better."""
         eta = self._function.along_axis(matrix := self._read_table(X), self._threads)[:, 0]

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from condist._typing import Floats, Table
 from condist._warn import warn
+from condist.data.blank_rows import skips_blank_rows
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.splines.estimators.survival import SurvivalModel
 from condist.splines.likelihoods.hazard import FollowUp, Hazard, lifetimes, log_likelihoods
@@ -83,6 +84,7 @@ class SplineHazard(SurvivalModel[FollowUp], kind="spline_hazard"):
             )
         return forecast.mean()
 
+    @skips_blank_rows
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of some rows. Higher is better."""
         forecast = self.predict_distribution(X)

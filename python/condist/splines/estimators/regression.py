@@ -12,6 +12,7 @@ from condist._typing import Floats, Table
 from condist._warn import warn
 from condist.data import as_vector, check_aligned, check_choice, check_share
 from condist.data.arguments import as_array
+from condist.data.blank_rows import skips_blank_rows
 from condist.distributions import Distributions
 from condist.distributions.binomial import BinomialDistributions
 from condist.splines.estimators.covariates import CovariateModel
@@ -130,6 +131,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         """The mean of the response. A model fitted with an ``offset`` needs it again."""
         return self._mean(self._read_table(X), offset)
 
+    @skips_blank_rows
     def score(
         self,
         X: Table,
