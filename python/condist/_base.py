@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import AutoRequestMixin
 
 from condist._typing import Floats, Table
 from condist._warn import warn
@@ -22,7 +23,7 @@ class HasSchema(Protocol):
     def schema(self) -> Schema: ...
 
 
-class Estimator[Model: HasSchema](Record, BaseEstimator):
+class Estimator[Model: HasSchema](Record, AutoRequestMixin, BaseEstimator):
     """Base of all estimators.
 
     ``fit`` reads a `Dataset` with `_dataset`, computes a frozen model, and ends with `_adopt`, its

@@ -111,7 +111,7 @@ def test_each_stratum_has_the_curve_of_its_own_rows(veteran):
     assert "celltype" not in str(
         SplineCox(strata="celltype").fit(rows[["celltype", "age"]], y).terms_
     )
-    with pytest.raises(ValueError, match="stratum that the fit did not see"):
+    with pytest.warns(UserWarning, match="did not see"):
         SplineCox(empty, strata="trt").fit(rows, y).predict(rows.assign(trt=3))
 
 

@@ -126,7 +126,7 @@ def test_an_offset_column_reaches_the_score_and_a_vector_is_not_dropped_in_silen
     assert_allclose(by_column.fit(X, y).predict(X), by_vector.predict(X, X["size"]))
     assert by_column.terms_ == spline("x")
     assert cross_val_score(by_column, X, y, scoring=metrics.crps_scorer).mean() > -5
-    with pytest.warns(UserWarning, match="fitted with an offset"):
+    with pytest.raises(ValueError, match="fitted with an offset, so pass offset="):
         by_vector.score(X, y)
     with pytest.raises(ValueError, match="cannot also be given"):
         by_column.predict(X, X["size"])

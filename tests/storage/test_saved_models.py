@@ -10,6 +10,7 @@ from pathlib import Path
 import condist
 import joblib
 import pytest
+import skops.io
 from condist.storage import records
 from estimators import SAVED_CASES, answers, every_saved_case
 from numpy.testing import assert_allclose, assert_equal
@@ -43,7 +44,13 @@ def test_copies_predict_the_same(case, tmp_path):
     expected = answers(model, X)
     joblib.dump(model, tmp_path / "model")
     mapped = joblib.load(tmp_path / "model", mmap_mode="r")
-    for restored in pickle.loads(pickle.dumps(model)), copy.deepcopy(model), mapped:
+    buffers = []
+    saved = pickle.dumps(model, 5, buffer_callback=buffers.append)
+    unaligned = pickle.loads(saved, buffers=[memoryview(b" " + b.raw())[1:] for b in buffers])
+    saved = skops.io.dumps(model)
+    secure = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
+    pickled = pickle.loads(pickle.dumps(model))
+    for restored in pickled, copy.deepcopy(model), mapped, unaligned, secure:
         assert_equal(answers(restored, X), expected)
 
 

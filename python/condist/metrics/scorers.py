@@ -19,11 +19,9 @@ from condist.metrics.ranking import concordance
 class Scorer(BaseEstimator):
     """The result of `make_scorer`. It is an estimator only to take part in metadata routing."""
 
-    __metadata_request__score: ClassVar = {
-        "estimator": UNUSED,
-        "sample_weight": True,
-        "offset": True,
-    }
+    __metadata_request__score: ClassVar = {"estimator": UNUSED} | dict.fromkeys(
+        ("sample_weight", "offset", "trials"), True
+    )
 
     def __init__(self, metric: Callable[..., Any], options: dict[str, Any]) -> None:
         self.metric = metric
@@ -37,10 +35,10 @@ class Scorer(BaseEstimator):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
     ) -> float:
-        weights: dict[str, Any] = {} if sample_weight is None else {"sample_weight": sample_weight}
-        options = self.options | weights
-        known: dict[str, Any] = {} if offset is None else {"offset": offset}
+        options = self.options | ({} if sample_weight is None else {"sample_weight": sample_weight})
+        known = {k: v for k, v in {"offset": offset, "trials": trials}.items() if v is not None}
         if self.metric in (scores.coverage, scores.interval_score):
             intervals = predict_interval(estimator, X, options.get("coverage", 0.9), **known)
             if self.metric is scores.coverage:

@@ -4,6 +4,8 @@ from dataclasses import fields
 from importlib import import_module
 from typing import Any, Self, SupportsIndex
 
+import numpy as np
+
 from condist.storage import migrations
 from condist.storage.migrations import KIND, State
 
@@ -32,7 +34,14 @@ class Record:
         return cls(**values)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return _restore, (FORMAT, to_state(self))
+        return _restore, self.__getstate__()
+
+    # skops calls no function of a file's choosing, so it saves and opens through these two.
+    def __getstate__(self) -> tuple[int, State]:
+        return FORMAT, to_state(self)
+
+    def __setstate__(self, saved: tuple[int, State]) -> None:
+        vars(self).update(vars(_restore(*saved)))
 
 
 def to_state(value: Any) -> Any:
@@ -45,6 +54,9 @@ def to_state(value: Any) -> Any:
 
 def from_state(state: Any) -> Any:
     """The inverse of `to_state`."""
+    if isinstance(state, np.ndarray) and not state.flags.aligned:
+        # Pickle's out-of-band buffers may lie at any address, which Rust cannot read.
+        return state.copy("K")
     values = migrations.mapped(from_state, state)
     if type(values) is not dict or KIND not in values:
         return values

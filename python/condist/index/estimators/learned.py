@@ -36,6 +36,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     estimator : regressor, optional
         Any scikit-learn regressor. The default needs no tuning: it blends a ridge regression, a
         Gaussian process with a curve for each unit of a panel, randomised trees and boosting.
+        Yours gets its rows in the order of ``time``, or else shuffled, with groups side by side.
     cv : int, splitter, list of splits or "prefit", default=5
         A number gives folds that keep groups and repeated rows whole, and follow ``time``. Splits
         that are no partition, such as ``TimeSeriesSplit``, serve to calibrate, and the index is

@@ -16,6 +16,7 @@ from condist._base import Estimator
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.data import Dataset, Schema, as_vector
+from condist.data.clusters import repeats
 from condist.data.tables import as_at_fit, count_rows, frame_of, library_of, take_rows
 from condist.index.model import Index
 
@@ -53,6 +54,8 @@ class GivenRegressors(Index, kind="given_regressors"):
     def fitted(self, estimator: Any, X: Table, data: Dataset, seed: int) -> Self:
         """With one clone, fitted to ``data``, which is some rows of X."""
         model = clone(estimator)
+        if data.time is not None:
+            data = data.take(np.argsort(data.time, kind="stable"))
         # Left at None, a seed would come from NumPy's global state.
         for name, value in model.get_params().items():
             if name.rpartition("__")[2] == "random_state" and value is None:
@@ -76,9 +79,10 @@ class GivenRegressors(Index, kind="given_regressors"):
     ) -> tuple[Self, Floats]:
         """One clone for each fold, and each row's prediction by the clone that did not see it."""
         seeds = rng.integers(2**31, size=int(folds.max()) + 1).tolist()
+        order = _shuffled(data, np.random.default_rng(seeds))
 
         def fit(k: int) -> tuple[Any, Floats]:
-            one = self.fitted(estimator, X, data.take(np.flatnonzero(folds != k)), seeds[k])
+            one = self.fitted(estimator, X, data.take(order[folds[order] != k]), seeds[k])
             return one.models[0], one.of_rows(X, data.take(np.flatnonzero(folds == k)))
 
         models, index = workers.cross_fit(fit, folds, type(estimator).__name__)
@@ -114,6 +118,16 @@ class GivenRegressors(Index, kind="given_regressors"):
             return schema.with_indicators(matrix)
         columns = dict(zip(schema.labels, matrix.T, strict=True))
         return frame_of(columns, self.library)
+
+
+def _shuffled(data: Dataset, rng: np.random.Generator) -> Integers:
+    """An order for a regressor's own unshuffled folds, with groups and repeats side by side."""
+    # The canonical order leaves equal rows as they were given, whatever their weights and times.
+    keys = [key for key in (data.row_weights, data.time) if key is not None]
+    order = rng.permutation(np.lexsort(keys))
+    if (units := repeats(data) if data.groups is None else data.groups) is None:
+        return order
+    return order[np.argsort(rng.permutation(units.max() + 1)[units[order]], kind="stable")]
 
 
 def check_regressor(estimator: Any) -> None:

@@ -230,11 +230,8 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
     def _read_table(self, X: Table) -> Floats:
         matrix, schema = super()._read_table(X), self._model.schema
         # The schema knows the categories of text, but not the levels of numbers.
-        new, effect = {}, self._model.effect
-        known = [(margin.column, margin.levels) for margin in self._function.space.margins]
-        for j, levels in known + (
-            [(effect.grouping.column, effect.grouping.levels)] if effect else []
-        ):
+        new = {}
+        for j, levels in self._known_levels():
             if j is None or levels is None or schema.levels[j] is not None:
                 continue
             if (is_new := ~np.isin(matrix[:, j], levels)).any():
@@ -246,6 +243,10 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
             message = f"X has levels that the fit did not see, in {list(new)}. Those rows get "
             warn(message + "the forecast of an average level.")
         return matrix
+
+    def _known_levels(self) -> list[tuple[int | None, Floats | None]]:
+        groupings = [effect.grouping] if (effect := self._model.effect) else []
+        return [(m.column, m.levels) for m in (*self._function.space.margins, *groupings)]
 
     def _along_axis(self, X: Table) -> Floats:
         return self._model.eta(self._read_table(X), self._threads)

@@ -35,7 +35,8 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
     ties : {"efron", "breslow"}, default="efron"
         How the partial likelihood treats events at the same time.
     strata : column, optional
-        Each of its values has a baseline hazard of its own, and it takes no default term.
+        Each of its values has a baseline hazard of its own, and it takes no default term. A new
+        value gets the baseline of all training rows together.
 
     Attributes
     ----------
@@ -154,6 +155,10 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
     def _strata(self, matrix: Floats) -> Floats | None:
         return None if self._model.context.strata is None else matrix[:, self._cohort().strata]
 
+    def _known_levels(self) -> list[tuple[int | None, Floats | None]]:
+        known, cohort = super()._known_levels(), self._model.context.cohort
+        return [*known, (cohort.strata, self._strata(cohort.matrix))] if cohort else known
+
     def _risks(self, matrix: Floats) -> Floats:
         eta = self._function.along_axis(matrix, self._threads)[:, 0]
         return np.exp(np.clip(eta, -LARGEST_LOG, LARGEST_LOG))
@@ -174,15 +179,17 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
             return replace(curves[0], risks=risks)
         cohort, known = self._cohort(), np.unique(baseline.strata)
         own = matrix[:, cohort.strata]
-        if (is_new := ~np.isin(own, cohort.matrix[:, cohort.strata])).any():
-            raise ValueError(
-                f"Row {is_new.argmax()} of X is in a stratum that the fit did not see."
-            )
         # A stratum without events has a curve that stays at 1.
         curves.append(
             replace(curves[0], times=cohort.stop.max(keepdims=True), baseline=np.zeros(2))
         )
         places = np.where(np.isin(own, known), known.searchsorted(own), len(known))
+        if (is_new := ~np.isin(own, cohort.matrix[:, cohort.strata])).any():
+            pooled = replace(cohort, strata=None).sets
+            sweep = pooled.sweep(np.log(self._risks(cohort.matrix))[pooled.rows])
+            hazard = np.append(0, np.cumsum(sweep.jumps[::-1])) * np.exp(-sweep.level)
+            places[is_new] = len(curves)
+            curves.append(replace(curves[0], times=pooled.times, baseline=hazard))
         return StratifiedDistributions(tuple(curves), places, risks)
 
     def _cumulative_errors(self, matrix: Floats, times: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,6 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from condist._typing import Floats, Table
-from condist._warn import warn
 from condist.data import as_vector, check_aligned, check_choice, check_share
 from condist.data.arguments import as_array
 from condist.data.blank_rows import skips_blank_rows
@@ -221,9 +220,9 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         elif offset is not None:
             eta += as_vector(offset, "offset", len(eta))
         elif fit.context.has_offset:
-            warn(
-                "The model was fitted with an offset, but is given none, so it takes 0. Pass "
-                "offset=, or put it in X and use SplineRegressor(offset=column)."
+            raise ValueError(
+                "The model was fitted with an offset, so pass offset= here too, or zeros for none. "
+                "For scorers and plots, put it in X and use SplineRegressor(offset=column)."
             )
         return fit.context.family.mean(eta)
 
