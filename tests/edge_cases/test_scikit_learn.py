@@ -8,8 +8,9 @@ import pytest
 import sklearn
 from condist import LearnedIndexRegressor, SplineCox, SplineRegressor, metrics, survival_target
 from condist.terms import linear
-from estimators import every_weighted
+from estimators import CASES, every_weighted
 from numpy.testing import assert_allclose, assert_equal
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -51,6 +52,19 @@ def test_weights_are_requested_unasked(case, routing):
     requests = get_routing_for_object(case.make())
     assert requests.consumes("fit", ["sample_weight"]) == {"sample_weight"}
     assert requests.consumes("score", ["sample_weight"]) == {"sample_weight"}
+
+
+@pytest.mark.parametrize("name", ["distributional", "score", "monotone"])
+def test_selectors_find_the_columns_that_matter_despite_gaps(name):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    y = X[:, 1] - X[:, 3] + rng.normal(size=200) / 2
+    X[::9, 0] = X[::11, 3] = np.nan
+    model = CASES[name].make()
+    for selector in RFE(model, n_features_to_select=2), SelectFromModel(model):
+        assert_equal(selector.fit_transform(X, y), X[:, [1, 3]])
+    index = model.fit(X, y).predict_index([[0, 1, 0, np.nan], [0, 1, 0, np.nanmedian(X[:, 3])]])
+    assert_allclose(index[0] - index[1], model.missing_coef_["x3 is missing"])
 
 
 def test_trials_reach_the_scorers(routing):

@@ -64,7 +64,7 @@ class DistributionalIndexRegressor(
         The lasso's share of the penalty, which gives exact zeros. If it is positive, "auto" takes
         the strength that held-out rows prefer, however slightly.
     signs : mapping, optional
-        From columns, or entries of ``coef_names_``, to +1 or -1: the sign that each may have.
+        From columns, or names of coefficients, to +1 or -1: the sign that each may have.
     calibrate : bool, default=True
         Whether the forecasts are calibrated on held-out rows, with a density and with tails beyond
         the training responses. False gives the isotonic fit, with ``interpolation``.
@@ -83,6 +83,8 @@ class DistributionalIndexRegressor(
         category but its first.
     coef_names_ : array of shape (d,)
         The name of each coefficient.
+    missing_coef_ : dict
+        The rest of the direction: the coefficient of each indicator such as "age is missing".
     criterion_ : float
         The criterion at ``coef_``.
     coef_se_, coef_cov_ : arrays of shape (d,) and (d, d)

@@ -45,6 +45,8 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
         The direction: a unit vector in the units of X.
     coef_names_ : array of shape (d,)
         The name of each coefficient.
+    missing_coef_ : dict
+        The rest of the direction: the coefficient of each indicator such as "age is missing".
     criterion_ : float
         The mean squared error on the training rows.
 

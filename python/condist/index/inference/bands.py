@@ -48,7 +48,7 @@ class Band:
 class Bands:
     """The result of `confidence_bands`."""
 
-    #: Arrays of shape (d,), in the order of ``coef_``; empty for a model without coefficients.
+    #: Arrays in the order of ``coef_`` and then ``missing_coef_``; empty for a model without them.
     coef: Band
     #: Arrays of shape (rows of ``X_new``, levels).
     quantiles: Band
@@ -196,7 +196,7 @@ def _numbers(model: Any, X: Table) -> Floats:
 
 
 def _coefficients(model: Any) -> Floats:
-    return getattr(model, "coef_", np.empty(0)).copy()
+    return getattr(model._model.index, "coef", np.empty(0)).copy()
 
 
 def _refit(

@@ -154,7 +154,7 @@ def criterion(
     X : table of shape (n, d)
     y : array of shape (n,)
     alpha : array of shape (d,) or (m, d)
-        Directions, of any length. Categories are coded as in ``coef_``.
+        Directions, of any length. Their entries are those of ``coef_``, then ``missing_coef_``.
     weighting : str or measure, default="empirical"
         The measure Q, as in `DistributionalIndexRegressor`.
     sample_weight : array of shape (n,), optional

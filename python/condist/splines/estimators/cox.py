@@ -56,7 +56,6 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
     """
 
     _eta_name = "log hazard ratio"
-    strata: str | int | None = None
     # The plain sandwich goes with the normal distribution.
     _error_freedom = np.inf
 

@@ -68,8 +68,6 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     array([0.841])
     """
 
-    offset: str | int | None = None
-
     def __init__(
         self,
         terms: Terms | None = None,
