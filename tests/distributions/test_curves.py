@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scoringrules
 from condist import Distributions, IsotonicDistributionalRegressor, metrics, plots
+from condist.distributions.curves import ResponseScale
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor
@@ -148,3 +149,10 @@ def test_the_diebold_mariano_test_is_a_regression_with_newey_west_errors(lags):
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call(Distributions.from_samples(MEMBERS))
+
+
+def test_the_inverse_of_a_scale_spans_its_atoms_and_is_infinite_beyond_a_flat_end():
+    scale = ResponseScale(np.arange(5.0), np.array([0.0, 0, 2, 2, 6]))
+    y = np.array([-1.0, 0, 1, 2, 6, 8])
+    assert_array_equal(scale.inverse(y), [-np.inf, -np.inf, 1.5, 2, 4, 4.5])
+    assert_array_equal(scale.inverse(y, "right"), [-np.inf, 1, 1.5, 3, 4, 4.5])

@@ -26,7 +26,7 @@ from condist.calibration.anchors import (
 from condist.calibration.centre import fit_centre, tabulated
 from condist.calibration.drift import is_series
 from condist.calibration.errors import error_quantiles
-from condist.calibration.response import fit_scale, latent_cells
+from condist.calibration.response import fit_scale
 from condist.data import Dataset
 from condist.data.clusters import repeats
 from condist.distributions.curves import LEVELS, QuantileDistributions, ResponseScale
@@ -98,7 +98,7 @@ def calibrate(
         data, index, folds = data.take(rows, 1 / pieces[rows]), index[rows], folds[rows]
     weights, (counts, size), (z, to_index) = data.row_weights, _evidence(data), _standardised(index)
     scale = fit_scale(data.target, z, weights, counts, data.time if is_series(data) else None)
-    curve, latent, residuals = fit_centre(z, latent_cells(scale, data.target), weights, folds)
+    curve, latent, residuals = fit_centre(z, scale.intervals(data.target), weights, folds)
     smooth_knots, centres = tabulated(curve, z)
 
     kernels, steps = (

@@ -1,14 +1,13 @@
 """The latent scale of a response: nearly normal, with an interval for each atom."""
 
-from typing import Literal
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from condist._asinh import AsinhScale
 from condist._typing import Floats
-from condist.calibration.transform import Map, Transform, unevenness
+from condist.calibration.transform import Map, stabilising, unevenness
 from condist.distributions.curves import QuantileDistributions, ResponseScale
 
 #: A value is an atom if it has this many observations, and this share of all. Rarer values are
@@ -51,7 +50,7 @@ def smooth_scale(y: Floats, z: Floats, time: Floats | None) -> ResponseScale:
 
 def _smooth_knots(y: Floats, z: Floats, half: float, time: Floats | None) -> tuple[Floats, Floats]:
     """The latent values and the responses along the transform that evens the spread around z."""
-    transform = Transform.stabilising(y, z, time is not None)
+    transform = stabilising(y, z, time is not None)
     low, high = y.min() - half * bool(y.min()), y.max() + half
     # A rise over time that the transform has made straight may go on, for half as long again.
     rise = 0.0 if time is None else 12 * np.cov(rankdata(time) / len(y), transform(y))[0, 1]
@@ -112,12 +111,11 @@ def _lattice(values: Floats, has_atoms: bool) -> float:
     return 0.0
 
 
-def _spaced(low: float, high: float, transform: Transform, beyond: float) -> Floats:
+def _spaced(low: float, high: float, transform: AsinhScale, beyond: float) -> Floats:
     """Points that are equally far apart after the transform, and go ``beyond`` that of high."""
     first, last = transform(np.array([low, high]))
     steps = np.linspace(first, last + beyond, _KNOTS)[1:]
-    with np.errstate(over="ignore"):
-        inner = (np.sinh(steps) * transform.width + transform.origin) * transform.size
+    inner = transform.inverse(steps)
     return np.unique(np.r_[low, inner[:-1].clip(low, 1e307 if beyond else high), high])
 
 
@@ -139,24 +137,9 @@ def _with_ends(latent: Floats, values: Floats, lattice: float, least: float) -> 
     )
 
 
-def latent_cells(scale: ResponseScale, y: Floats) -> tuple[Floats, Floats]:
-    """The ends of the latent interval that gives each of the fitted responses."""
-    half = 0.5 / scale.lattice if scale.lattice else 0.0
-    values, latent = scale.values, scale.latent
-
-    def inverse(points: Floats, side: Literal["left", "right"]) -> Floats:
-        k = np.clip(values.searchsorted(points, side), 1, len(values) - 1)
-        rise = values[k] - values[k - 1]
-        way = (points - values[k - 1]) / np.where(rise > 0, rise, 1)
-        wall = np.inf if side == "right" else -np.inf
-        return np.where(rise > 0, latent[k - 1] + way * (latent[k] - latent[k - 1]), wall)
-
-    return inverse(y - half, "left"), inverse(y + half, "right")
-
-
 def latent_residuals(forecast: QuantileDistributions, y: Floats) -> Floats:
     """The latent value less its centre. At an atom, that value is its mean within the interval."""
-    latent, cells = forecast.latent, np.array(latent_cells(forecast.scale, y))
+    latent, cells = forecast.latent, np.array(forecast.scale.intervals(y))
     low, high = latent.cdf(cells)
     levels = low + np.outer((np.arange(8) + 0.5) / 8, high - low)
     return (

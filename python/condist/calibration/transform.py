@@ -1,16 +1,16 @@
-"""The smooth transform t = asinh((y - origin) / width), which spans identity and logarithm.
+"""Chooses an asinh scale for a response.
 
 Ranks would be normal exactly, but their roughness is noise to a model that is nearly exact.
 """
 
 from collections.abc import Callable
 from itertools import product
-from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from condist._asinh import AsinhScale
 from condist._typing import Floats
 
 #: Enough rows to choose among the few candidates.
@@ -22,57 +22,39 @@ type Map = Callable[[Floats], Floats]
 _WIDTHS = 100, 30, 10, 3, 1, 0.3, 0.1, 0.01
 
 
-class Transform(NamedTuple):
-    """``origin`` and ``width`` are in the units of ``y / size``, which cannot overflow."""
+def normalising(y: Floats) -> AsinhScale:
+    """The candidate whose values correlate best with their normal scores."""
+    probes = np.sort(y)[np.linspace(0, len(y) - 1, min(len(y), _PROBES)).astype(int)]
+    scores = ndtri(rankdata(probes) / (len(probes) + 1))
 
-    size: float
-    origin: float
-    width: float
+    def correlation(scale: AsinhScale) -> float:
+        values = scale(probes)
+        return round(values @ (scores - scores.mean()) / (values.std() or 1), 8)
 
-    def __call__(self, y: Floats) -> Floats:
-        return np.arcsinh((y / self.size - self.origin) / self.width)
+    return max(_candidates(probes), key=correlation)
 
-    @classmethod
-    def normalising(cls, y: Floats) -> Self:
-        """The candidate whose values correlate best with their normal scores."""
-        probes = np.sort(y)[np.linspace(0, len(y) - 1, min(len(y), _PROBES)).astype(int)]
-        scores = ndtri(rankdata(probes) / (len(probes) + 1))
 
-        def correlation(transform: Self) -> float:
-            values = transform(probes)
-            return round(values @ (scores - scores.mean()) / (values.std() or 1), 8)
+def stabilising(y: Floats, z: Floats, may_drift: bool) -> AsinhScale:
+    """The candidate with the least `unevenness` around the index z.
 
-        return max(cls._candidates(probes), key=correlation)
+    All but the first pay for their two parameters, at twice Akaike's price. A bend that only
+    fits noise would grow beyond the fitted responses.
+    """
+    loss, price = unevenness(y, z), 4 / min(len(y), _PROBES)
+    straight, *bent = _candidates(y)
+    if may_drift:
+        # The median and the extremes of such a response move on, and only 0 stays.
+        bent = [scale for scale in bent if scale.origin == 0]
+    best = min(bent, key=lambda scale: loss(scale, scale.slope), default=straight)
+    return best if loss(best, best.slope) + price < loss(straight, straight.slope) else straight
 
-    @classmethod
-    def stabilising(cls, y: Floats, z: Floats, may_drift: bool) -> Self:
-        """The candidate with the least `unevenness` around the index z.
 
-        All but the first pay for their two parameters, at twice Akaike's price. A bend that only
-        fits noise would grow beyond the fitted responses.
-        """
-        loss, price = unevenness(y, z), 4 / min(len(y), _PROBES)
-
-        def of(transform: Transform) -> float:
-            origin, width = transform.origin, transform.width
-            return loss(
-                transform.__call__, lambda v: 1 / np.hypot(v / transform.size - origin, width)
-            )
-
-        straight, *bent = cls._candidates(y)
-        if may_drift:
-            # The median and the extremes of such a response move on, and only 0 stays.
-            bent = [t for t in bent if t.origin == 0]
-        best = min(bent, key=of, default=straight)
-        return best if of(best) + price < of(straight) else straight
-
-    @classmethod
-    def _candidates(cls, y: Floats) -> list[Self]:
-        values = y / (size := np.abs(y).max() or 1.0)
-        deviations = np.abs(values - (median := np.median(values)))
-        spread = np.median(deviations[deviations > 0]) if deviations.any() else 1.0
-        origins = median, *np.minmax(values), min(values.min(), 0)
-        return [cls(size, origin, width * spread) for origin, width in product(origins, _WIDTHS)]
+def _candidates(y: Floats) -> list[AsinhScale]:
+    values = y / (unit := np.abs(y).max() or 1.0)
+    deviations = np.abs(values - (median := np.median(values)))
+    spread = np.median(deviations[deviations > 0]) if deviations.any() else 1.0
+    origins = median, *np.minmax(values), min(values.min(), 0)
+    return [AsinhScale(origin, width * spread, unit) for origin, width in product(origins, _WIDTHS)]
 
 
 def unevenness(y: Floats, z: Floats) -> Callable[[Map, Map], float]:

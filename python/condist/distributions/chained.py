@@ -36,25 +36,6 @@ def measure_knots(
     return _steps(points[:-1], scale(points))
 
 
-def on_latent_scale(
-    points: Floats, latent: Floats, values: Floats, lattice: float
-) -> tuple[Floats, Floats]:
-    """Where each cell between two points starts and ends, under the map from latent to values."""
-    if lattice:
-        steps = points * lattice
-        points = (np.floor(steps + 4 * np.finfo(float).eps * np.abs(steps)) + 0.5) / lattice
-
-    def inverse(is_strict: bool) -> Floats:
-        k = values[1:-1].searchsorted(points, "left" if is_strict else "right")
-        rises, excess = np.diff(values)[k], points - values[k]
-        beyond = np.where(excess > 0 if is_strict else excess >= 0, np.inf, -np.inf)
-        ways = np.divide(excess, rises, out=beyond, where=rises > 0)
-        return np.where(ways == 1, latent[k + 1], latent[k] + ways * np.diff(latent)[k])
-
-    starts = inverse(lattice > 0)[:-1]
-    return starts, np.maximum(inverse(True)[1:], starts)
-
-
 def _steps(points: Floats, masses_below: Floats) -> tuple[Floats, Floats]:
     return points.repeat(2), masses_below.repeat(2)[1:-1]
 

@@ -1,7 +1,7 @@
 """Batches that are given by their quantile functions, which Rust evaluates and integrates."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from condist import _core
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Rows
 from condist.distributions.base import Distributions
-from condist.distributions.chained import measure_knots, on_latent_scale
+from condist.distributions.chained import measure_knots
 from condist.storage import Record
 from condist.weighting import Weighting, scale_of
 
@@ -29,6 +29,32 @@ class ResponseScale(Record, kind="response_scale"):
     values: Floats
     #: If positive, y is then rounded to a multiple of ``1 / lattice``.
     lattice: float = 0.0
+
+    def inverse(self, y: Floats, side: Literal["left", "right"] = "left") -> Floats:
+        """The least t with g(t) >= y, or on the right the greatest t with g(t) <= y.
+
+        The line goes on straight beyond its ends, so the answer is infinite beyond a flat end.
+        """
+        k = self.values[1:-1].searchsorted(y, side)
+        rises, excess = np.diff(self.values)[k], y - self.values[k]
+        beyond = np.where(excess > 0 if side == "left" else excess >= 0, np.inf, -np.inf)
+        ways = np.divide(excess, rises, out=beyond, where=rises > 0)
+        start, end = self.latent[k], self.latent[k + 1]
+        return np.where(ways == 1, end, start + ways * (end - start))
+
+    def intervals(self, y: Floats) -> tuple[Floats, Floats]:
+        """The ends of the latent interval that gives each response."""
+        half = 0.5 / self.lattice if self.lattice else 0.0
+        return self.inverse(y - half, "left"), self.inverse(y + half, "right")
+
+    def between(self, thresholds: Floats) -> tuple[Floats, Floats]:
+        """The ends of the latent interval between each threshold and the next."""
+        if self.lattice:
+            steps = thresholds * self.lattice
+            steps = np.floor(steps + 4 * np.finfo(float).eps * np.abs(steps))
+            thresholds = (steps + 0.5) / self.lattice
+        starts = self.inverse(thresholds[:-1], "left" if self.lattice else "right")
+        return starts, np.maximum(self.inverse(thresholds[1:]), starts)
 
 
 IDENTITY = ResponseScale(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
@@ -125,7 +151,7 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
         knots = measure_knots(weighting, *np.minmax(reach), scale.values, scale.lattice)
         if knots is None:
             return super()._weighted_crps(y, weighting)
-        cells = on_latent_scale(knots[0], scale.latent, scale.values, scale.lattice)
+        cells = scale.between(knots[0])
         # Beyond the rows' outer knots it does not matter where the mass lies.
         ends = self.latent.quantiles(self.levels[[0, -1]])
         low, high, margin = ends.min(), ends.max(), np.ptp(ends) + np.abs(ends).max() or 1.0

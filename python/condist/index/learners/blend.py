@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
-from condist.calibration.transform import Transform
+from condist.calibration.transform import normalising
 from condist.data import Dataset, Schema
 from condist.data.clusters import repeats
 from condist.index.learners.ensembles import extra_trees
@@ -100,7 +100,7 @@ class Blend(Index, kind="blend"):
 
 def target_of(data: Dataset) -> Floats:
     """The response on the scale of the index."""
-    target = Transform.normalising(data.target)(data.target)
+    target = normalising(data.target)(data.target)
     return (target - data.mean(target)) / (target.std() or 1)
 
 
