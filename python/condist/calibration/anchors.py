@@ -13,9 +13,9 @@ from sklearn.tree import ExtraTreeRegressor
 from condist._typing import Floats, Integers
 from condist._workers import Workers
 from condist.calibration.centre import tail_levels
-from condist.data.clusters import contiguous_parts
 from condist.distributions.interpolation import interpolate
 from condist.distributions.isotonic_fit import IsotonicFit
+from condist.sampling.times import contiguous_parts
 from condist.trees.forest import Forest, coarsened
 
 #: They give the location, the spread, the skew and the peakedness.

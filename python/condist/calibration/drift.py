@@ -16,8 +16,11 @@ from condist._warn import warn
 from condist.calibration.kriging import HORIZONS, kriged
 from condist.data import Dataset
 from condist.data.clock import Clock
-from condist.data.folds import FOLDS, in_canonical_order, thinned
 from condist.data.outliers import WILD_SHARE, inner_range
+from condist.sampling import times as sampled
+from condist.sampling.copies import in_canonical_order
+from condist.sampling.folds import FOLDS
+from condist.sampling.subsamples import thinned
 from condist.storage import Record
 
 #: With many more, seasons that the index has missed pass for changes of level. From 16 to 32, the
@@ -121,7 +124,7 @@ def is_series(data: Dataset) -> bool:
         return False
     j, schema = data.clock.column, data.schema
     has_distances = j is None or not (schema.levels[j] or schema.kinds[j] == "unused")
-    return has_distances and len(np.unique(np.asarray(data.time))) >= FOLDS
+    return has_distances and sampled.is_series(data)
 
 
 def _ends_of(data: Dataset) -> tuple[float, float]:

@@ -28,9 +28,10 @@ from condist.calibration.drift import is_series
 from condist.calibration.errors import error_quantiles
 from condist.calibration.response import fit_scale
 from condist.data import Dataset
-from condist.data.clusters import repeats
 from condist.distributions.curves import LEVELS, QuantileDistributions, ResponseScale
 from condist.distributions.interpolation import locate
+from condist.sampling.copies import split_counts
+from condist.sampling.sizes import independent_counts, kish_size
 from condist.storage import Record
 from condist.trees.features import Features
 from condist.trees.forest import Forest
@@ -92,11 +93,10 @@ def calibrate(
 
     Unless the anchors may follow any column, the forecasts rise with the index.
     """
-    if data.is_frequency:
-        pieces = np.clip(data.row_weights, 1, 1 + _ROWS_FOR_COUNTS // len(data)).astype(np.intp)
-        rows = np.repeat(np.arange(len(data)), pieces)
-        data, index, folds = data.take(rows, 1 / pieces[rows]), index[rows], folds[rows]
-    weights, (counts, size), (z, to_index) = data.row_weights, _evidence(data), _standardised(index)
+    data, rows = split_counts(data, 1 + _ROWS_FOR_COUNTS // len(data))
+    (z, to_index), folds = _standardised(index[rows]), folds[rows]
+    weights, counts = data.row_weights, independent_counts(data)
+    size = kish_size(weights, counts)
     scale = fit_scale(data.target, z, weights, counts, data.time if is_series(data) else None)
     curve, latent, residuals = fit_centre(z, scale.intervals(data.target), weights, folds)
     smooth_knots, centres = tabulated(curve, z)
@@ -170,14 +170,6 @@ def _standardised(index: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
             return np.nan_to_num((z * width + origin) * size)
 
     return ((values - origin) / width).clip(-_FARTHEST, _FARTHEST), back
-
-
-def _evidence(data: Dataset) -> tuple[Floats, float]:
-    """How many independent observations each row is, and Kish's effective size of them all."""
-    counts = data.counts
-    if (labels := repeats(data)) is not None:
-        counts = counts / np.bincount(labels, counts)[labels]
-    return counts, data.size**2 / float(np.sum(data.row_weights**2 / counts))
 
 
 def _with_index(features: Floats, positions: Floats) -> Floats:

@@ -6,7 +6,6 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.data import Dataset
-from condist.data.folds import FOLDS, make_folds, thinned
 from condist.index.inference.score import solve
 from condist.index.linear import LinearIndex
 from condist.index.model import IndexFit
@@ -16,6 +15,10 @@ from condist.index.search.rows import TrainingRows
 from condist.index.shrinkage.coordinates import Coordinates
 from condist.index.shrinkage.problem import Penalty, Problem
 from condist.index.shrinkage.validation import Validation
+from condist.sampling.folds import FOLDS, make_folds
+from condist.sampling.sizes import kish_size
+from condist.sampling.subsamples import thinned
+from condist.sampling.times import is_series
 from condist.weighting import Weighting
 
 #: With this many independent rows for each column, an index overfits by about 0.5% of the error
@@ -99,9 +102,9 @@ class LinearFitter:
 
 def _rows_for_each_column(data: Dataset, rows: TrainingRows) -> float:
     """By Kish's effective size. Groups or a time may make rows worth any less, and so give 0."""
-    if data.groups is not None or data.time is not None:
+    if data.groups is not None or is_series(data):
         return 0.0
-    size = rows.weights.sum() ** 2 / np.square(rows.weights).sum()
+    size = kish_size(rows.weights)
     # One column leaves only a sign to choose.
     return size / (len(rows.shift) - 1) if len(rows.shift) > 1 else np.inf
 

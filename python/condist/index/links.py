@@ -14,11 +14,12 @@ from condist.calibration.drift import Drift, sample_of
 from condist.calibration.link import CalibratedLink, calibrate
 from condist.calibration.response import latent_residuals
 from condist.data import Dataset
-from condist.data.folds import FOLDS, make_folds, thinned
 from condist.distributions import Distributions
 from condist.distributions.interpolation import interpolate
 from condist.distributions.isotonic_fit import IsotonicFit
 from condist.index.model import ColumnIndex, Index, IndexFit
+from condist.sampling.folds import FOLDS, make_folds
+from condist.sampling.subsamples import thinned
 from condist.storage import Record
 
 

@@ -42,6 +42,8 @@ class IndexModel[IndexType: Index, LinkType](Record, kind="index_model"):
     drift: Drift | None = None
     #: Where the rows had their times. It outlasts a calibration on too few for a drift.
     clock: Clock | None = None
+    #: Whether the fit was given groups.
+    is_grouped: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Saves fitted values as plain states, and opens the states of every released format."""
 
-from condist.storage.migrations import State
 from condist.storage.records import Record
+from condist.storage.states import State
 
 __all__ = ["Record", "State"]

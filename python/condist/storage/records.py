@@ -6,10 +6,11 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from condist.storage import migrations
-from condist.storage.migrations import KIND, State
+from condist.storage.format_1 import Format1
+from condist.storage.format_2 import migrated
+from condist.storage.states import KIND, State, mapped
 
-FORMAT = 2
+FORMAT = 3
 
 KINDS: dict[str, type[Record]] = {}
 
@@ -49,7 +50,7 @@ def to_state(value: Any) -> Any:
     if isinstance(value, Record):
         kind = next((k for k, cls in KINDS.items() if cls is type(value)), type(value))
         return {KIND: kind, **to_state(value._fields())}
-    return migrations.mapped(to_state, value)
+    return mapped(to_state, value)
 
 
 def from_state(state: Any) -> Any:
@@ -57,7 +58,7 @@ def from_state(state: Any) -> Any:
     if isinstance(state, np.ndarray) and not state.flags.aligned:
         # Pickle's out-of-band buffers may lie at any address, which Rust cannot read.
         return state.copy("K")
-    values = migrations.mapped(from_state, state)
+    values = mapped(from_state, state)
     if type(values) is not dict or KIND not in values:
         return values
     if isinstance(kind := values.pop(KIND), type):
@@ -76,7 +77,9 @@ def _restore(format_number: int, saved: Any) -> object:
             f"This model was saved in format {format_number}, but this version of condist reads "
             f"formats up to {FORMAT}. Upgrade condist to open it."
         )
-    return migrations.opened(format_number, saved, from_state)
+    if format_number == 1:
+        return Format1(saved, lambda state: from_state(migrated(state)))
+    return from_state(migrated(saved) if format_number == 2 else saved)
 
 
 _restore.__module__ = "condist"

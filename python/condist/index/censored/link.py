@@ -8,12 +8,12 @@ import numpy as np
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Table
 from condist.data import Dataset
-from condist.data.clusters import equal_rows
 from condist.distributions import Distributions
 from condist.distributions.interpolation import locate
 from condist.distributions.survival import SurvivalDistributions
 from condist.distributions.survival_fit import SurvivalFit
 from condist.index.model import Index, IndexFit
+from condist.sampling.copies import equal_rows
 from condist.storage import Record
 
 

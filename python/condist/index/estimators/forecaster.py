@@ -120,9 +120,8 @@ class IndexForecaster[IndexType: Index](IndexEstimator[IndexType, Link]):
         drift = (
             drift_of(X, data, fit, link, self.n_jobs) if isinstance(link, CalibratedLink) else None
         )
-        return IndexModel(
-            data.schema, fit.index, link, drift, data.clock if drift is None else drift.clock
-        )
+        clock = data.clock if drift is None else drift.clock
+        return IndexModel(data.schema, fit.index, link, drift, clock, data.groups is not None)
 
     def _link(self, fit: IndexFit[IndexType]) -> Link:
         data, z = fit.data, fit.held_out

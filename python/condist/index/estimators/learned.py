@@ -14,13 +14,13 @@ from condist._typing import Floats, Seed, Table
 from condist._workers import Workers
 from condist.data import Dataset, as_generator, check_choice
 from condist.data.censoring import read_response, settled
-from condist.data.folds import splits_of
 from condist.index.censored.link import rows_for_link
 from condist.index.censored.weights import uncensored
 from condist.index.estimators.forecaster import IndexForecaster
 from condist.index.learners.crossing import LearnedIndex, Learner
 from condist.index.learners.given import GivenRegressors, check_regressor, reads_tables
 from condist.index.model import IndexFit, IndexModel
+from condist.sampling.folds import splits_of
 from condist.storage import State
 
 

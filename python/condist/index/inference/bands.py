@@ -1,6 +1,5 @@
 """Confidence bands for coefficients and quantile curves, by subsampling."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,28 +10,22 @@ from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from condist import _core
 from condist._threads import thread_count
-from condist._typing import Floats, Integers, Seed, Table
+from condist._typing import Floats, Seed, Table
 from condist.data import (
     as_generator,
     as_levels,
-    as_vector,
-    as_weights,
-    check_aligned,
     check_share,
 )
 from condist.index.estimators.distributional import DistributionalIndexRegressor, coefficient_signs
 from condist.index.estimators.isotonic import IsotonicDistributionalRegressor
 from condist.index.inference.uncertainty import coefficient_intervals
 from condist.index.orders import OrderIndex
-from condist.index.search.rows import contiguous
+from condist.sampling.copies import in_canonical_order
+from condist.sampling.subsamples import Subsampling
 
-_MIN_ROWS = 20
 #: A refit need only come much nearer to its minimum than the subsamples' minima are to each other.
 _EFFORT = 0.05
-#: Bounds the memory of a draw when the weights are huge counts.
-_MAX_DRAWN = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -64,6 +57,7 @@ def confidence_bands(
     confidence: float = 0.95,
     n_resamples: int = 200,
     sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     n_jobs: int | None = None,
     random_state: Seed = 0,
 ) -> Bands:
@@ -82,6 +76,8 @@ def confidence_bands(
     sample_weight : array of shape (n,), optional
         Frequency weights count as copies of their rows. With relative weights, a row is drawn
         whole.
+    groups : array of shape (n,), optional
+        Those of the fit. Groups are drawn whole, as are stretches of a series and repeated rows.
     X_new : table, optional
         The rows at which to give quantiles. By default there are none.
     levels : array of shape (k,), default=(0.1, 0.5, 0.9)
@@ -101,17 +97,12 @@ def confidence_bands(
     check_share(confidence, "confidence")
     if not isinstance(n_resamples, Integral) or n_resamples < 2:
         raise ValueError(f"n_resamples must be an integer, at least 2, not {n_resamples!r}.")
-    check_aligned({"X": X, "y": y, "sample_weight": sample_weight})
-    matrix, levels = _numbers(model, X), as_levels(levels, "levels")
+    if model._model.is_grouped and groups is None:
+        raise ValueError("The model was fitted with groups, so its bands need groups= too.")
+    data = in_canonical_order(model._dataset(X, y, sample_weight, groups=groups))
+    matrix, y, levels = _numbers(model, X)[data.rows], data.target, as_levels(levels, "levels")
     new = matrix[:0] if X_new is None else _numbers(model, X_new)
-    y, weights = as_vector(y, "y", len(matrix)), as_weights(sample_weight, len(matrix))
-    order = _core.canonical_order(contiguous(matrix), y, 1)[0]
-    matrix, y, weights = (
-        matrix[order],
-        y[order],
-        np.ones(len(y)) if weights is None else weights[order],
-    )
-    scheme = _Subsampling(weights, model.weight_type == "frequency")
+    scheme = Subsampling(data)
     subsamples = scheme.draw(n_resamples, as_generator(random_state, "random_state"))
     template = _template(model)
     # This machine's cores say nothing of how many fits a cluster can take.
@@ -129,7 +120,7 @@ def confidence_bands(
     radius = scheme.shrinkage(1 / 3) * np.quantile(np.abs(quantiles - estimate), confidence, axis=0)
     shrinkage = scheme.shrinkage(1 / 2 if hasattr(model, "coef_se_") else 1 / 3)
     return Bands(
-        _coefficient_band(_coefficients(model), coefs, matrix[weights > 0], shrinkage, confidence),
+        _coefficient_band(_coefficients(model), coefs, matrix, shrinkage, confidence),
         Band(estimate, estimate - radius, estimate + radius),
     )
 
@@ -160,33 +151,6 @@ def _coefficient_band(
     centre, others = np.split(directions / np.where(lengths > 0, lengths, 1), [1])
     moves = shrinkage * (others - centre)
     return Band(coef, *coefficient_intervals(centre + np.vstack([moves, -moves]), confidence))
-
-
-class _Subsampling:
-    """Draws n^0.8 of the n observations, without replacement."""
-
-    def __init__(self, weights: Floats, are_counts: bool) -> None:
-        copies = weights if are_counts else weights > 0
-        self._ends = np.cumsum(copies.astype(np.int64))
-        self._weight_of_copy = weights / np.maximum(copies, 1)
-        self._total = int(self._ends[-1])
-        self._size = min(int(self._total**0.8), _MAX_DRAWN)
-        if self._total < _MIN_ROWS:
-            raise ValueError(
-                f"X has {self._total} rows, but subsampling needs at least {_MIN_ROWS}."
-            )
-
-    def draw(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Integers, Floats]]:
-        """The rows of each subsample, and their weights."""
-        for _ in range(count):
-            drawn = rng.choice(self._total, self._size, replace=False)
-            rows, copies = np.unique(self._ends.searchsorted(drawn, "right"), return_counts=True)
-            yield rows, copies * self._weight_of_copy[rows]
-
-    def shrinkage(self, rate: float) -> float:
-        """From a subsample's deviation to the error of the whole, whose rows it shares."""
-        share = self._size / self._total
-        return share**rate / np.sqrt(1 - share)
 
 
 def _numbers(model: Any, X: Table) -> Floats:

@@ -6,7 +6,6 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.data import Dataset
-from condist.data.clusters import clusters
 from condist.index.inference.sandwich import root_covariance, whole_model_test
 from condist.index.inference.uncertainty import CoefficientErrors
 from condist.index.search.descent import descend
@@ -15,6 +14,7 @@ from condist.index.search.losses import Loss
 from condist.index.search.smooth import SmoothLoss
 from condist.index.search.tracker import Tracker
 from condist.index.search.whitening import Whitening, unit
+from condist.sampling.clusters import Clusters
 
 _MAX_STEPS = 40
 #: Stop at steps of this share of a standard error; rows that change bins cause smaller ones.
@@ -33,9 +33,7 @@ def solve(data: Dataset, loss: Loss, search: Search) -> tuple[Floats, Coefficien
         alpha = replace(search, effort=0).minimise(loss)
         return alpha, CoefficientErrors.unknown(alpha, rows.factor)
     basis = whitening.basis
-    labels = (
-        None if data.is_frequency and data.groups is None and data.time is None else clusters(data)
-    )
+    labels = None if (clusters := Clusters.of(data)) is None else clusters.labels
     p, strength = whole_model_test(rows, basis, data, labels)
     if whitening.rank == 1:
         with Tracker(loss, 0, search.verbose) as tracker:

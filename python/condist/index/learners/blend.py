@@ -10,12 +10,12 @@ from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.calibration.transform import normalising
 from condist.data import Dataset, Schema
-from condist.data.clusters import repeats
 from condist.index.learners.ensembles import extra_trees
 from condist.index.learners.kernel import KernelRegression, cross_fit_kernels
 from condist.index.learners.line import Line
 from condist.index.learners.units import UnitCurves
 from condist.index.model import Index
+from condist.sampling.copies import repeats
 from condist.trees.boosting import cross_boost
 from condist.trees.features import MOST_INDICATORS, Features
 from condist.trees.forest import Forest, coarsened

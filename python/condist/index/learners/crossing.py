@@ -9,10 +9,11 @@ from condist._blas import serial_blas
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.data import Dataset
-from condist.data.folds import FOLDS, Split, folds_of_partition, in_canonical_order, make_folds
 from condist.index.learners.blend import Blend, target_of
 from condist.index.learners.given import GivenRegressors
 from condist.index.model import IndexFit
+from condist.sampling.copies import in_canonical_order
+from condist.sampling.folds import FOLDS, Split, folds_of_partition, make_folds
 
 type LearnedIndex = Blend | GivenRegressors
 

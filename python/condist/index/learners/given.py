@@ -16,9 +16,9 @@ from condist._base import Estimator
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.data import Dataset, Schema, as_vector
-from condist.data.clusters import repeats
 from condist.data.tables import as_at_fit, count_rows, frame_of, library_of, take_rows
 from condist.index.model import Index
+from condist.sampling.copies import repeats
 
 #: The parameters through which scikit-learn, LightGBM, XGBoost and CatBoost refer to columns.
 _COLUMN_OPTIONS = (

@@ -6,11 +6,11 @@ import numpy as np
 
 from condist._typing import Floats, Integers
 from condist.data import Dataset
-from condist.data.clusters import clusters
 from condist.index.search.losses import Criterion
 from condist.index.search.rows import TrainingRows
 from condist.index.shrinkage.coordinates import Coordinates
 from condist.index.shrinkage.problem import Penalty, Problem
+from condist.sampling.sandwich import error_of_mean
 from condist.weighting import Weighting
 
 _RIDGES = np.geomspace(100, 1e-4, 19)
@@ -62,7 +62,7 @@ class Validation:
         losses = np.square(scores[:, None] - scales * fitted)
         best = int(np.argmin((shares @ losses).round(10)))
         gains = losses[:, -1] - losses[:, best]
-        least = max(self._standard_error(gains), _LEAST_GAIN * shares @ losses[:, -1])
+        least = max(error_of_mean(self._data, gains), _LEAST_GAIN * shares @ losses[:, -1])
         is_clear = strengths[-1] or shares @ gains > least
         return float(strengths[best]) if is_clear else 0.0
 
@@ -86,11 +86,3 @@ class Validation:
         for k, betas in enumerate(fits):
             indexes[self._folds == k] = self._columns[self._folds == k] @ betas.T
         return indexes
-
-    def _standard_error(self, values: Floats) -> float:
-        """That of the weighted mean."""
-        data, labels = self._data, clusters(self._data)
-        parts = data.row_weights * (values - data.mean(values)) / data.size
-        if labels is None:
-            return float(np.sqrt(np.sum(parts**2 / data.counts)))
-        return float(np.linalg.norm(np.bincount(labels, parts)))

@@ -30,7 +30,7 @@ from condist.splines.selection.search import select
 from condist.splines.space.function import Estimate, FittedFunction
 from condist.splines.space.layout import check_unambiguous, position_of
 from condist.splines.space.tensor import Term
-from condist.storage.migrations import State
+from condist.storage import State
 from condist.terms import Role, Terms, added, linear
 
 

@@ -19,7 +19,7 @@ from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Regression
 from condist.splines.space.function import Estimate, FittedFunction
 from condist.splines.space.tensor import Term
-from condist.storage.migrations import State
+from condist.storage import State
 
 
 class SplineClassifier(ClassifierMixin, CovariateModel[NDArray[Any]], kind="spline_classifier"):

@@ -18,7 +18,7 @@ from condist.splines.likelihoods.cox import LARGEST_LOG, Baseline, Cohort, Cox, 
 from condist.splines.likelihoods.cox_checks import proportionality_tests, relative_errors
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.risk_sets import RiskSets
-from condist.storage.migrations import State
+from condist.storage import State
 from condist.terms import Terms
 
 

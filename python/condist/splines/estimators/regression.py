@@ -21,7 +21,7 @@ from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, Inve
 from condist.splines.likelihoods.family import Family
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Noise, Regression
-from condist.storage.migrations import State
+from condist.storage import State
 from condist.terms import Terms
 
 _FAMILIES = {

@@ -11,7 +11,7 @@ from condist.data import Dataset, as_floats
 from condist.splines.estimators.base import SplineModel
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.spectrum import Periodogram, Whittle, periodogram
-from condist.storage.migrations import State
+from condist.storage import State
 from condist.terms import spline
 
 

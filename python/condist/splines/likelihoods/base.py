@@ -9,32 +9,29 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from condist import _core
-from condist._typing import Floats, Integers
+from condist._typing import Floats
 from condist.data import Dataset
-from condist.data.clusters import clusters
+from condist.sampling.clusters import Clusters
+from condist.sampling.sandwich import Labels, cluster_meat, cluster_shares, summing_labels
+from condist.sampling.sizes import weight_effect
 from condist.splines.likelihoods.fit import Cancelled, Fit, estimated_terms
 from condist.splines.solver.ascent import Evaluate
-from condist.splines.solver.evidence import Sandwich, left_out, maximise_robustly
+from condist.splines.solver.evidence import Sandwich, maximise_robustly
 from condist.splines.solver.monotone import constrained, monotone_steps
 from condist.splines.solver.newton import Objective, maximise
 from condist.splines.solver.penalty import Penalty
 from condist.splines.solver.pilot import piloted
 from condist.splines.space.function import FittedFunction
-from condist.splines.space.tensor import Clusters, Derivatives, Space
+from condist.splines.space.tensor import Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
 from condist.terms import Role, Terms, added
 
 #: One strength for all terms, or None to choose one for each from the data.
 type Strength = float | None
 #: The gradient of each cluster's log-likelihood at some coefficients, a row for each.
-type ClusterScores = Callable[[Floats, Clusters], Floats]
+type ClusterScores = Callable[[Floats, Labels], Floats]
 #: At some coefficients, each cluster's information along its own row of other coefficients.
-type ClusterCurvatures = Callable[[Floats, Floats, Clusters], Floats]
-
-#: The most numbers in the clusters' scores, which is 64 MB.
-_MOST_SCORES = 1 << 23
-#: Repeats that could widen the errors by only 10% are not worth the noise of a sandwich.
-_SLIGHT = 1.2
+type ClusterCurvatures = Callable[[Floats, Floats, Labels], Floats]
 
 
 class Runner(NamedTuple):
@@ -89,25 +86,8 @@ class Likelihood[Context](ABC):
         return self.data.target
 
     @cached_property
-    def clusters(self) -> Integers | None:
-        """The labels of the rows that belong together, or None if all are independent."""
-        data = self.data
-        if data.groups is None and data.time is None:
-            # Copies that are counted are independent, and a column without ties allows no repeats.
-            columns = (each for each in self.variables if each.position is not None)
-            if data.is_frequency or any(column.sample.is_distinct for column in columns):
-                return None
-        labels = clusters(self._compared_rows)
-        if labels is None or not labels.any():
-            return None
-        # The mean size of a row's cluster bounds the design effect.
-        is_slight = data.groups is None and np.bincount(labels)[labels].mean() < _SLIGHT
-        return None if is_slight else labels
-
-    @property
-    def _likely_copies(self) -> Integers | None:
-        """The clusters, unless they are only neighbours in time."""
-        return None if self.data.groups is None and self.data.time is not None else self.clusters
+    def clusters(self) -> Clusters | None:
+        return Clusters.of(self._compared_rows)
 
     @property
     def _compared_rows(self) -> Dataset:
@@ -122,9 +102,7 @@ class Likelihood[Context](ABC):
     @property
     def independent_share(self) -> float:
         """A cautious ratio of the independent observations to the nominal ones."""
-        labels = self._likely_copies
-        rows = 1 if labels is None else (int(labels.max()) + 1) / len(self.data)
-        return min(rows, 1 / self._weight_effect)
+        return 1 / max(self.clusters.rows_each if self.clusters else 1, self._weight_effect)
 
     def default_terms(self, effects: list[Terms]) -> list[Terms]:
         """Default spaces from each column's main effect, with the largest first."""
@@ -154,37 +132,26 @@ class Likelihood[Context](ABC):
         kish = self._weight_effect
 
         def meat(coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
-            clusters = self._merged_clusters(len(coefficients))
-            sums = self._centred(scores(coefficients, clusters), clusters)
-            pulls = sums @ bread
-            sums = left_out(sums, pulls, curvatures(coefficients, pulls, clusters))
-            return sums.T @ sums, kish
+            labels = self._summing_labels(len(coefficients))
+            sums, shares = scores(coefficients, labels), cluster_shares(self.data, labels)
+            own = cluster_meat(
+                sums, shares, bread, lambda pulls: curvatures(coefficients, pulls, labels)
+            )
+            return own, kish
 
         return Sandwich(meat, kish * self._first_cluster_effect)
-
-    def _centred(self, sums: Floats, clusters: Clusters) -> Floats:
-        """The scores add up to the pull of the penalty, which is no part of their variance."""
-        return sums - np.outer(self._shares(clusters), sums.sum(axis=0))
-
-    def _shares(self, clusters: Clusters) -> Floats:
-        return np.bincount(clusters[0].astype(np.intp), self.data.row_weights) / self.data.size
 
     @property
     def _first_cluster_effect(self) -> float:
         """As if a cluster's rows were copies, up to a few, since too little would interpolate."""
-        labels = self._likely_copies
-        return 1 if labels is None else float(min(len(self.data) / (labels.max() + 1), 4))
+        return min(self.clusters.rows_each, 4) if self.clusters else 1
 
-    def _merged_clusters(self, width: int) -> Clusters:
-        """Sums of independent clusters are independent, so very many may share a label."""
-        labels = np.arange(len(self.data)) if self.clusters is None else self.clusters
-        count = min(int(labels.max()) + 1, max(_MOST_SCORES // width, 1000))
-        return (labels % count).astype(np.uintp), count
+    def _summing_labels(self, width: int) -> Labels:
+        return summing_labels(self.clusters, len(self.data), width)
 
     @cached_property
     def _weight_effect(self) -> float:
-        """Kish's design effect of unequal weights."""
-        return 1.0 if self.data.is_frequency else self.data.mean(self.data.row_weights)
+        return weight_effect(self.data)
 
     def _maximise(
         self,
@@ -255,11 +222,11 @@ class Likelihood[Context](ABC):
         )
         if sandwich is None:
             return fit
-        count = len(self.data) if self.clusters is None else int(self.clusters.max()) + 1
-        unit = "rows" if self.clusters is None else "clusters of rows"
+        count = len(self.clusters or self.data)
+        notes = [self.clusters.note] if self.clusters else []
         return replace(
             fit,
             clusters=float(max(min(count, self.data.size / self._weight_effect), 2)),
             cluster_effect=found.cluster_effect,
-            notes=(f"The errors are sandwich estimates from {count:,} {unit}.",),
+            notes=(*notes, "The errors are sandwich estimates."),
         )

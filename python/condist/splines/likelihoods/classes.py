@@ -8,11 +8,12 @@ from scipy.special import softmax
 
 from condist import _core
 from condist._typing import Floats, Integers
+from condist.sampling.sandwich import Labels
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Clusters, Derivatives, Space, multiply
+from condist.splines.space.tensor import Derivatives, Space, multiply
 from condist.splines.space.variables import Variable, covariates
 from condist.terms import Role, Terms, factor
 
@@ -50,11 +51,11 @@ class Multinomial(Likelihood[None]):
             some = replace(self, data=data.take(rows))
             return partial(some._evaluate, space, some._design(space))
 
-        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+        def scores(coefficients: Floats, clusters: Labels) -> Floats:
             sums = design.softmax(space.to_local(coefficients), labels, data.weights, clusters)
             return space.from_cluster_sums(sums[1], clusters[1])
 
-        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Labels) -> Floats:
             along = space.to_local(pulls).ravel(), clusters
             return design.softmax(space.to_local(coefficients), labels, data.weights, along)[2]
 

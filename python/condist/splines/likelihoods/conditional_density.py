@@ -7,6 +7,7 @@ import numpy as np
 
 from condist import _core
 from condist._typing import Floats, Integers
+from condist.sampling.sandwich import Labels
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.rounding import NODES, TIES_NOTE, Reading, stand_ins
@@ -14,7 +15,7 @@ from condist.splines.likelihoods.support import Extent, log_decay, log_histogram
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
 from condist.splines.space.knots import OrderStatistics
-from condist.splines.space.tensor import Clusters, Derivatives, Space
+from condist.splines.space.tensor import Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
 from condist.terms import RESPONSE, MarginSpec, Terms, added, spline
 
@@ -79,13 +80,13 @@ class ConditionalDensity(Likelihood[Extent]):
             sums = some._flat_design(space, values).sums(weights[rows], None)[1]
             return bound(some._design(space), some.data.weights, space.flat.from_local_sums(sums))
 
-        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+        def scores(coefficients: Floats, clusters: Labels) -> Floats:
             local = space.to_local(coefficients)
             sums = design.integral(local, space.axis.pieces, limits, data.weights, True, clusters)
             seen = space.flat.from_cluster_sums(joint.cluster_sums(weights, clusters), clusters[1])
             return seen + space.from_cluster_sums(sums[1], clusters[1])
 
-        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Labels) -> Floats:
             local, along = space.to_local(coefficients), (space.to_local(pulls).ravel(), clusters)
             return design.integral(local, space.axis.pieces, limits, data.weights, True, along)[2]
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from condist._typing import Floats, Integers
 from condist.data.survival import SurvivalTimes
+from condist.sampling.sandwich import Labels
 from condist.splines.likelihoods.base import Strength
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.risk_sets import RiskSets
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Clusters, Derivatives, Space, multiply
+from condist.splines.space.tensor import Derivatives, Space, multiply
 from condist.storage import Record
 
 #: Past this, the product of a hazard ratio and the baseline could overflow.
@@ -99,12 +100,12 @@ class Cox(SurvivalLikelihood[Baseline]):
                 information -= design.running_outer_products(*correction)
             return space.from_local((sweep.value, gradient, information))
 
-        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+        def scores(coefficients: Floats, clusters: Labels) -> Floats:
             eta = multiply(design, space.to_local(coefficients))[:, 0]
             sums = sets.cluster_scores(design, eta, (clusters[0][sets.rows], clusters[1]))
             return space.from_cluster_sums(sums, clusters[1])
 
-        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Labels) -> Floats:
             # Plain maximum likelihood gets the plain sandwich of Lin and Wei (1989), as in R.
             if penalty == 0:
                 return np.zeros(clusters[1])

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from condist._typing import Floats
+from condist.sampling.sandwich import Labels, cluster_shares
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.grid import Grid
 from condist.splines.likelihoods.rounding import TIES_NOTE, Reading, stand_ins
 from condist.splines.likelihoods.support import Extent, log_histogram, span_of
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Clusters, Derivatives, Space
+from condist.splines.space.tensor import Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
 from condist.terms import MarginSpec, Terms, added
 
@@ -76,14 +77,18 @@ class Density(Likelihood[Extent]):
             at = grid.log_integral(shifted := levelled(coefficients), full)
             return at.times(data.size).plus_linear(observed, shifted)
 
-        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+        def scores(coefficients: Floats, clusters: Labels) -> Floats:
             sums = flat.from_cluster_sums(design.cluster_sums(weights, clusters), clusters[1])
             return sums - np.outer(sums[:, 0], given / data.size)
 
-        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Labels) -> Floats:
             # Each observation has the same information.
             each = grid.log_integral(levelled(coefficients), True).information
-            return data.size * self._shares(clusters) * np.einsum("ij,ij->i", pulls @ each, pulls)
+            return (
+                data.size
+                * cluster_shares(data, clusters)
+                * np.einsum("ij,ij->i", pulls @ each, pulls)
+            )
 
         objective = Objective(evaluate, start, data.size)
         sandwich = self._cluster_sandwich(scores, curvatures)

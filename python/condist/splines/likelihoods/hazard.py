@@ -12,6 +12,7 @@ from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.data.survival import SurvivalTimes
 from condist.distributions.log_spline import SplineHazardDistributions
+from condist.sampling.sandwich import Labels
 from condist.splines.likelihoods.base import Strength
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.rounding import spread_events
@@ -19,7 +20,7 @@ from condist.splines.likelihoods.support import Span
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Clusters, Derivatives, Space, multiply
+from condist.splines.space.tensor import Derivatives, Space, multiply
 from condist.splines.space.variables import Variable, covariates
 from condist.storage import Record
 from condist.terms import TIME, Terms, added, spline
@@ -115,7 +116,7 @@ class Hazard(SurvivalLikelihood[FollowUp]):
             seen = space.flat.from_local_sums(joint.sums((weights * rows.event)[part], None)[1])
             return bound(space.design(some, len(part), threads), part, seen)
 
-        def scores(coefficients: Floats, clusters: Clusters) -> Floats:
+        def scores(coefficients: Floats, clusters: Labels) -> Floats:
             local, clusters = space.to_local(coefficients), (clusters[0][taken], clusters[1])
             sums = design.integral(local, space.axis.pieces, limits, data.weights, False, clusters)
             seen = space.flat.from_cluster_sums(
@@ -123,7 +124,7 @@ class Hazard(SurvivalLikelihood[FollowUp]):
             )
             return seen + space.from_cluster_sums(sums[1], clusters[1])
 
-        def curvatures(coefficients: Floats, pulls: Floats, clusters: Clusters) -> Floats:
+        def curvatures(coefficients: Floats, pulls: Floats, clusters: Labels) -> Floats:
             along = space.to_local(pulls).ravel(), (clusters[0][taken], clusters[1])
             local = space.to_local(coefficients)
             return design.integral(local, space.axis.pieces, limits, data.weights, False, along)[2]

@@ -155,7 +155,7 @@ class MixedRegression(Regression):
         scores, curvatures = self._weighted_rows(eta + self._offsets(eta)[0])
         clusters = self._located[0].astype(np.uintp), len(self._last_effects)
         if data.groups is not None and self.clusters is not None:
-            clusters = self._merged_clusters(space.dimension)
+            clusters = self._summing_labels(space.dimension)
         sums = space.from_cluster_sums(design.cluster_sums(scores, clusters), clusters[1])
         by_level = self._level_sums(scores, curvatures)[1]
         edf += np.vdot(shrinkers(by_level, self.root)[0], by_level)

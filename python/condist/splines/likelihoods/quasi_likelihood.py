@@ -8,10 +8,10 @@ import numpy as np
 from condist import _core
 from condist._typing import Floats, Integers
 from condist.data import Dataset
+from condist.sampling.sandwich import cluster_meat, cluster_shares, score_variances
 from condist.splines.likelihoods.base import Likelihood
 from condist.splines.likelihoods.family import Family, Standardised
 from condist.splines.solver.ascent import Evaluate
-from condist.splines.solver.evidence import MOST_LEVERAGE, left_out
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space, multiply
 
@@ -101,14 +101,9 @@ class QuasiLikelihood[Context](Likelihood[Context]):
         precision = precision if self.trials is None else precision * self.trials
         return precision * (self._problem.y - mean), precision * self.family.slope(mean)
 
-    def _squares(self, values: Floats) -> Floats:
-        """Each row's share of the variance of a weighted sum."""
-        weighted = self.data.row_weights * values
-        return weighted * (values if self.data.is_frequency else weighted)
-
     def _first_scale(self, mean: Floats) -> float:
         scores, curvatures = self._rows(mean)
-        return float(self._squares(scores).sum() / self.data.total(curvatures)) or 1.0
+        return float(score_variances(self.data, scores).sum() / self.data.total(curvatures)) or 1.0
 
     def _meat(
         self,
@@ -122,18 +117,19 @@ class QuasiLikelihood[Context](Likelihood[Context]):
         data, weights = self.data, self.data.row_weights
         scores, curvatures = self._rows(self._mean(design, space.to_local(coefficients)))
         design.quadratic_forms(space.local_covariance(bread), variances := np.empty(len(data)))
-        leverages = variances * curvatures * (1 if data.is_frequency else weights)
-        squares = self._squares(scores / (1 - np.minimum(leverages, MOST_LEVERAGE)))
+        squares = score_variances(data, scores, variances * curvatures)
         if self.clusters is None:
             return space.from_local(design.sums(squares, squares)).information, 0.0
-        clusters = self._merged_clusters(space.dimension)
-        sums = space.from_cluster_sums(design.cluster_sums(weights * scores, clusters), clusters[1])
-        sums = self._centred(sums, clusters)
-        directions = space.to_local(pulls := sums @ bread).ravel()
-        own = design.cluster_curvatures(weights * curvatures, directions, clusters)
-        sums = left_out(sums, pulls, own)
+        labels = self._summing_labels(space.dimension)
+        sums = space.from_cluster_sums(design.cluster_sums(weights * scores, labels), labels[1])
+
+        def along(pulls: Floats) -> Floats:
+            directions = space.to_local(pulls).ravel()
+            return design.cluster_curvatures(weights * curvatures, directions, labels)
+
+        meat = cluster_meat(sums, cluster_shares(data, labels), bread, along)
         # Terms that can fit a cluster cancel its scores, so the rows' own effect is a floor.
-        return sums.T @ sums, float(squares @ variances) / max(edf, 1e-9)
+        return meat, float(squares @ variances) / max(edf, 1e-9)
 
 
 def _expanded(evaluate: Evaluate, at_zero: Derivatives) -> Evaluate:

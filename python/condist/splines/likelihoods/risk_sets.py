@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from condist import _core
 from condist._typing import Floats
 from condist.data.survival import SurvivalTimes
-from condist.splines.space.tensor import Clusters
+from condist.sampling.sandwich import Labels
 
 #: The most steps that Efron's rule takes through copies of tied rows.
 _MOST_STEPS = 200_000
@@ -110,7 +110,7 @@ class RiskSets:
         ]
         return Sweep(value, jumps, level, expected, corrections)
 
-    def cluster_scores(self, design: _core.SplineDesign, eta: Floats, clusters: Clusters) -> Floats:
+    def cluster_scores(self, design: _core.SplineDesign, eta: Floats, clusters: Labels) -> Floats:
         """For each cluster of entries, the score of each local function (Lin and Wei, 1989).
 
         It is the integral of the function less its risk set's mean over the entries' martingales.

@@ -22,8 +22,6 @@ from condist.splines.space.tensor import Derivatives
 #: A change of phi below this is less than the noise in its estimate.
 _SETTLED = 0.1
 _MOST_ROUNDS = 8
-#: A row that the fit passes through shows nothing of its error, which this keeps finite.
-MOST_LEVERAGE = 0.9999
 
 
 @dataclass(frozen=True)
@@ -65,16 +63,6 @@ def maximise_robustly(
         scale=scale,
         cluster_effect=scale / (least or scale),
     )
-
-
-def left_out(scores: Floats, pulls: Floats, curvatures: Floats) -> Floats:
-    """Each cluster's score in a fit without it, as in HC3.
-
-    Its leverage is how much of its pull on the coefficients comes back to its score: its own
-    information along that pull, which ``curvatures`` holds, over the whole.
-    """
-    leverages = curvatures / np.maximum(np.einsum("ij,ij->i", scores, pulls), 1e-300)
-    return scores / (1 - np.minimum(leverages, MOST_LEVERAGE))[:, None]
 
 
 def _design_effect(

@@ -44,11 +44,6 @@ class OrderStatistics:
             return counts.astype(float)
         return np.where(counts > 0, self.cumulative[counts - 1], 0.0)
 
-    @property
-    def is_distinct(self) -> bool:
-        """Whether no two values are equal."""
-        return bool((self.values[1:] != self.values[:-1]).all())
-
     def mapped(self, increasing: Callable[[Floats], Floats]) -> Self:
         other = copy(self)
         other.values = increasing(self.values)

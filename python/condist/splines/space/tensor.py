@@ -8,7 +8,6 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from condist import _core
@@ -19,8 +18,6 @@ from condist.terms import maximal_sets
 
 #: The positions of a term's margins, in increasing order. The constant is ``()``.
 type Term = tuple[int, ...]
-#: Each row's cluster, and the number of clusters.
-type Clusters = tuple[NDArray[np.uintp], int]
 
 
 class Derivatives(NamedTuple):

@@ -1,4 +1,6 @@
-"""Which rows belong together. Folds, smoothing and standard errors all use these clusters."""
+"""Rows that are equal: counted by frequency weights, or repeated beyond chance."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,33 +16,12 @@ _BEYOND_CHANCE = 10
 FEWEST_CLUSTERS = 30
 
 
-def clusters(data: Dataset) -> Integers | None:
-    """Labels from 0: the user's groups, else stretches of time, else repeats. None if all differ.
-
-    A series of n rows is cut into about sqrt(n) stretches, as in the method of batch means.
-    """
-    if data.groups is not None:
-        return np.unique(data.groups, return_inverse=True)[1]
-    if data.time is not None:
-        count = max(FEWEST_CLUSTERS, int(data.counts.sum() ** 0.5))
-        stretches = contiguous_parts(data.time, data.counts, count)
-        # A few dates, such as the waves of a survey, are a covariate and no series.
-        if 2 * stretches.max() >= FEWEST_CLUSTERS:
-            return stretches
-    return repeats(data)
-
-
-def contiguous_parts(keys: Floats, sizes: Floats, count: int) -> Integers:
-    """Up to ``count`` parts of about equal size, in the order of the keys. Ties share a part."""
-    places = np.unique(keys, return_inverse=True)[1]
-    totals = np.bincount(places, sizes)
-    parts = ((np.cumsum(totals) - totals / 2) * (count / totals.sum())).astype(np.intp)
-    return np.unique(parts, return_inverse=True)[1][places]
-
-
 def repeats(data: Dataset) -> Integers | None:
     """Labels of the rows that repeat covariates, or whole rows, where chance would not."""
     counts = data.counts
+    # One sort settles most tables, since a column without ties allows no repeats.
+    if counts.max() <= 1 and any(_is_distinct(column) for column in data.matrix.T):
+        return None
     tables = [data.matrix]
     for table in tables:
         cells = equal_rows(table)
@@ -64,6 +45,31 @@ def equal_rows(table: Floats) -> Integers:
     labels = np.empty(len(table), np.intp)
     labels[order] = np.cumsum(is_new) - 1
     return labels
+
+
+def in_canonical_order(data: Dataset) -> Dataset:
+    """Sorted by response and covariates, so that the order of the given rows has no effect.
+
+    With frequency weights, equal rows become one, so neither has the way of writing the counts.
+    """
+    keys = [key for key in (data.target, data.matrix, data.groups) if key is not None]
+    labels = equal_rows(np.column_stack(keys))
+    if not data.is_frequency:
+        return data.take(np.argsort(labels, kind="stable"))
+    firsts = np.unique(labels, return_index=True)[1]
+    return replace(data.take(firsts), weights=np.bincount(labels, data.row_weights).astype(float))
+
+
+def split_counts(data: Dataset, most: int) -> tuple[Dataset, Integers]:
+    """Each row that counts several observations as up to ``most`` rows, and the source of each."""
+    pieces = np.clip(data.counts, 1, most).astype(np.intp)
+    rows = np.repeat(np.arange(len(data)), pieces)
+    return (data.take(rows, 1 / pieces[rows]) if len(rows) > len(data) else data), rows
+
+
+def _is_distinct(column: Floats) -> bool:
+    ordered = np.sort(column)
+    return bool((ordered[1:] > ordered[:-1]).all())
 
 
 def _agreement(sizes: Floats, total: float) -> float:

@@ -1,32 +1,11 @@
-"""Turns what earlier formats saved into today's states. It imports nothing else of ours."""
+"""Turns what format 1 saved, a class name and its attributes, into the states of format 2."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-#: The key under which a state names its kind.
-KIND = "@kind"
-type State = dict[str, Any]
-
-
-def opened(format_number: int, saved: Any, build: Callable[[State], Any]) -> Any:
-    """The object for what was ``saved``, which ``build`` makes from a current state."""
-    return _Format1(saved, build) if format_number == 1 else build(saved)
-
-
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """A plain container with ``function`` applied to its items, and anything else as it is."""
-    if type(value) is dict:
-        return {key: function(item) for key, item in value.items()}
-    return type(value)(map(function, value)) if type(value) in (list, tuple) else value
-
-
-def _state(kind: Any, /, **fields: Any) -> State:
-    return {KIND: kind, **fields}
-
-
-# Format 1 saved a class name, and then the attributes of the object.
+from condist.storage.states import KIND, State, mapped, state
 
 #: By class name, from the attributes to a state. Attributes that were objects come as states.
 _FORMAT_1: dict[str, Callable[[State], State]] = {}
@@ -42,7 +21,7 @@ def _format_1(*names: str, held: bool = False) -> Callable[[Callable[[State], St
     return register
 
 
-class _Format1:
+class Format1:
     """Stands in for an object until pickle hands over its attributes, and then becomes it."""
 
     def __init__(self, name_or_class: str | type, build: Callable[[State], Any]) -> None:
@@ -59,7 +38,7 @@ class _Format1:
 
 
 def _states(value: Any) -> Any:
-    return value.state if isinstance(value, _Format1) else mapped(_states, value)
+    return value.state if isinstance(value, Format1) else mapped(_states, value)
 
 
 def _estimator(old: State, model: Callable[[State], State]) -> State:
@@ -75,7 +54,7 @@ def _estimator(old: State, model: Callable[[State], State]) -> State:
 
 @_format_1("Atoms", held=True)
 def _(old: State) -> State:
-    return _state("atoms", points=old["points"], masses=old["masses"])
+    return state("atoms", points=old["points"], masses=old["masses"])
 
 
 @_format_1("Schema")
@@ -98,7 +77,7 @@ def _(old: State) -> State:
 @_format_1("StepDistributions", held=True)
 def _(old: State) -> State:
     fields = {name: old[f"_{name}"] for name in ("fit", "positions", "shares")}
-    return _state("step_forecast", **fields)
+    return state("step_forecast", **fields)
 
 
 @_format_1("Features")
@@ -127,7 +106,7 @@ def _(old: State) -> State:
         columns = np.append(columns, np.where(is_leaf, -1, forest["columns"].astype(np.int32)))
         thresholds = np.append(thresholds, values[~is_leaf])
         leaves = np.append(leaves, share / trees["count"] * values[is_leaf])
-    trees = _state("forest", columns=columns, thresholds=thresholds, leaves=leaves[:, None])
+    trees = state("forest", columns=columns, thresholds=thresholds, leaves=leaves[:, None])
     return old | {KIND: "blend", "kernels": old["kernels"]["models"], "trees": trees}
 
 
@@ -137,29 +116,29 @@ def _linear_index(old: State) -> State:
         moments = {"covariance": old["coef_cov_"], "standard_errors": old["coef_se_"]}
         errors = errors | moments | {KIND: "coefficient_errors"}
     fields = {"coef": old["coef_"], "shift": old["_shift_"], "criterion": old["criterion_"]}
-    return _state("linear_index", **fields, errors=errors)
+    return state("linear_index", **fields, errors=errors)
 
 
 def _index_model(old: State) -> State:
     schema, learner = old.get("_schema_"), old.get("_learner_")
     if "_sign_" in old:
-        index = _state("column_index", sign=old["_sign_"])
+        index = state("column_index", sign=old["_sign_"])
     elif "coef_" in old:
         index = _linear_index(old)
     elif learner is not None and learner[KIND] == "blend":
         index = learner
     else:
         models = [] if learner is None else learner["models"]
-        index = _state("given_regressors", models=models, is_coded=schema is not None)
+        index = state("given_regressors", models=models, is_coded=schema is not None)
     if schema is None:
         width, names = old.get("n_features_in_", 1), tuple(old.get("feature_names_in_", ())) or None
         columns = {"levels": (None,) * width, "kinds": ("unused",) * width}
-        schema = _state("schema", names=names, **columns, typical=(0.0,) * width, missing="ignore")
+        schema = state("schema", names=names, **columns, typical=(0.0,) * width, missing="ignore")
     if "_fit_" in old:
-        link = _state("isotonic_link", fit=old["_fit_"])
+        link = state("isotonic_link", fit=old["_fit_"])
     else:
-        link = _state("mean_link", knots=old["_knots_"], values=old["_values_"])
-    return _state("index_model", schema=schema, index=index, link=link)
+        link = state("mean_link", knots=old["_knots_"], values=old["_values_"])
+    return state("index_model", schema=schema, index=index, link=link)
 
 
 @_format_1(
@@ -215,7 +194,7 @@ def _spline_fit(old: State, cancelled: str, context: Any) -> State:
             function["space"]["margins"], old["_layout_"]["positions"], strict=True
         )
     ]
-    return _state(
+    return state(
         "spline_fit",
         schema=old["_schema_"],
         function=function | {"space": function["space"] | {"margins": tuple(margins)}},
@@ -236,8 +215,8 @@ def _spline_estimator(name: str, kind: str) -> Callable[[Callable[[State], State
 
 @_spline_estimator("SplineRegressor", "spline_regressor")
 def _(old: State) -> State:
-    family, freedom = _state(old["_family_"]), old["_residual_freedom_"]
-    noise = _state("noise", family=family, dispersion=old["dispersion_"], freedom=freedom)
+    family, freedom = state(old["_family_"]), old["_residual_freedom_"]
+    noise = state("noise", family=family, dispersion=old["dispersion_"], freedom=freedom)
     return _spline_fit(old, "nothing", noise)
 
 
@@ -249,28 +228,28 @@ def _(old: State) -> State:
 
 @_spline_estimator("SplineConditionalDensity", "spline_conditional_density")
 def _(old: State) -> State:
-    return _spline_fit(old, "covariates", _state("density_extent", spans=(old["_span_"],)))
+    return _spline_fit(old, "covariates", state("density_extent", spans=(old["_span_"],)))
 
 
 @_spline_estimator("SplineDensity", "spline_density")
 def _(old: State) -> State:
-    extent = _state("density_extent", spans=tuple(old["_spans_"]), floor=old["_floor_"])
+    extent = state("density_extent", spans=tuple(old["_spans_"]), floor=old["_floor_"])
     return _spline_fit(old, "nothing", extent)
 
 
 @_spline_estimator("SplineSpectrum", "spline_spectrum")
 def _(old: State) -> State:
-    power = _state("periodogram", frequencies=old["frequencies_"], power=old["periodogram_"])
+    power = state("periodogram", frequencies=old["frequencies_"], power=old["periodogram_"])
     return _spline_fit(old, "nothing", power)
 
 
 @_spline_estimator("SplineHazard", "spline_hazard")
 def _(old: State) -> State:
-    return _spline_fit(old, "nothing", _state("follow_up", span=old["_span_"], least_rate=0.0))
+    return _spline_fit(old, "nothing", state("follow_up", span=old["_span_"], least_rate=0.0))
 
 
 @_spline_estimator("SplineCox", "spline_cox")
 def _(old: State) -> State:
     times, hazard = old["event_times_"], old["baseline_cumulative_hazard_"]
-    baseline = _state("baseline", origin=old["_origin_"], times=times, cumulative_hazard=hazard)
+    baseline = state("baseline", origin=old["_origin_"], times=times, cumulative_hazard=hazard)
     return _spline_fit(old, "constant", baseline)

@@ -1,44 +1,20 @@
 """Cuts a dataset into folds, so that no held-out row is given away by a training row."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from condist import _core
 from condist._typing import Integers, Table
-from condist.data.clusters import contiguous_parts, equal_rows, repeats
 from condist.data.dataset import Dataset
 from condist.data.tables import count_rows
+from condist.sampling.copies import in_canonical_order, repeats, split_counts
+from condist.sampling.times import contiguous_parts, is_series
 
 #: The usual trade between the cost of refitting and the share of the rows that a fit lacks.
 FOLDS = 5
-#: More held-out rows than this change a calibrated forecast's CRPS by under 0.1%.
-_MOST_ROWS = 50_000
 #: The rows to train on, and those to hold out.
 type Split = tuple[Integers, Integers]
-
-
-def in_canonical_order(data: Dataset) -> Dataset:
-    """Sorted by response and covariates, so that the order of the given rows has no effect.
-
-    With frequency weights, equal rows become one, so neither has the way of writing the counts.
-    """
-    keys = [key for key in (data.target, data.matrix, data.groups) if key is not None]
-    labels = equal_rows(np.column_stack(keys))
-    if not data.is_frequency:
-        return data.take(np.argsort(labels, kind="stable"))
-    firsts = np.unique(labels, return_index=True)[1]
-    return replace(data.take(firsts), weights=np.bincount(labels, data.row_weights).astype(float))
-
-
-def thinned(data: Dataset) -> Dataset:
-    """At most `_MOST_ROWS` rows, evenly spaced in the order of y from the least to the greatest."""
-    if len(data) <= _MOST_ROWS:
-        return data
-    order = _core.argsort(np.ascontiguousarray(data.target), 1)
-    return data.take(order[np.linspace(0, len(data) - 1, _MOST_ROWS).astype(np.intp)])
 
 
 def make_folds(data: Dataset, count: int, rng: np.random.Generator) -> tuple[Dataset, Integers]:
@@ -49,18 +25,15 @@ def make_folds(data: Dataset, count: int, rng: np.random.Generator) -> tuple[Dat
     """
     data = in_canonical_order(data)
     units = data.groups if data.groups is not None else repeats(data)
-    if units is None and data.is_frequency and data.time is None:
-        pieces = np.clip(data.row_weights, 1, count).astype(np.intp)
-        rows = np.repeat(np.arange(len(data)), pieces)
-        data = data.take(rows, 1 / pieces[rows])
+    if units is None and not is_series(data):
+        data = split_counts(data, count)[0]
     if units is None:
         units = np.arange(len(data))
     _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
     sizes = np.bincount(units).astype(float)
-    if data.time is not None:
+    if data.time is not None and is_series(data):
         times = data.time if len(sizes) == len(data) else np.bincount(units, data.time) / sizes
         folds = contiguous_parts(times[units], np.ones(len(data)), count)
-        # With fewer dates than folds, as in two waves of a survey, the date is only a covariate.
         if folds.max() + 1 == count:
             return data, folds
     return data, _dealt(np.lexsort((firsts, sizes)), count, rng)[units]
