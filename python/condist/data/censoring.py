@@ -64,10 +64,16 @@ class KaplanMeier(NamedTuple):
     places: Rows
 
     @classmethod
-    def of(cls, stop: Floats, event: NDArray[Any], weights: Floats) -> KaplanMeier:
+    def of(
+        cls, stop: Floats, event: NDArray[Any], weights: Floats, entry: Floats | None = None
+    ) -> KaplanMeier:
+        """A row is at risk only after its ``entry``."""
         times, places = ranked(stop)
         events, censored = (np.bincount(places, weights * (event == k)) for k in (1, 0))
         later = np.append(np.cumsum((events + censored)[:0:-1])[::-1], 0)
+        if entry is not None:
+            entering = np.bincount(times.searchsorted(entry, "right"), weights, len(times) + 1)
+            later = np.maximum(later - np.cumsum(entering[:0:-1])[::-1], 0)
         steps = (later + censored, later + censored + events), (later, later + censored)
         curves = (np.divide(a, b, out=np.ones(len(times)), where=b > 0).cumprod() for a, b in steps)
         return cls(times, np.append(1, next(curves)), np.append(1, next(curves)), places)

@@ -103,6 +103,11 @@ class SurvivalTimes(NamedTuple):
             f"or be a vector of event times, but has shape {y.shape} and type {y.dtype}."
         )
 
+    @property
+    def entry(self) -> Floats:
+        """A row is at risk after this. If rows end at time 0, all that start then were at risk."""
+        return np.where((self.start == 0) & (self.start == self.stop).any(), -1e-300, self.start)
+
     def as_target(self) -> NDArray[Any]:
         target = np.empty(len(self.stop), [("event", bool), ("stop", float), ("start", float)])
         target["event"], target["stop"], target["start"] = self.event, self.stop, self.start

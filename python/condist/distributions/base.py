@@ -15,7 +15,7 @@ from condist.storage import Record
 from condist.weighting import Weighting, is_named, resolve
 
 #: How many values a slab of a table holds, which bounds the temporary arrays.
-_SLAB = 1 << 20
+SLAB = 1 << 20
 
 
 class Distributions(Record, ABC):
@@ -281,7 +281,7 @@ def _kinds(module: str) -> Any:
 
 
 def _fill(result: Floats, method: Callable[[Floats], Floats], table: Floats) -> None:
-    step = max(1, _SLAB // table.shape[1])
+    step = max(1, SLAB // table.shape[1])
     for start in range(0, len(table), step):
         result[start : start + step] = method(table[start : start + step])
 

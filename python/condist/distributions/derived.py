@@ -15,6 +15,7 @@ from condist._typing import Floats, Integers
 from condist.data import as_floats
 from condist.distributions.base import Distributions
 from condist.distributions.curves import QuantileDistributions
+from condist.distributions.steps import jump
 from condist.weighting import Atoms, Weighting, scale_of
 
 #: A broken line through the quantiles at these levels has moments within about 1e-5.
@@ -30,12 +31,18 @@ def _if_parts_have[Method](name: str) -> Callable[[Method], Method]:
 
 
 class DerivedDistributions(Distributions):
-    """It has a density or a mass function if all of its ``parts`` do."""
+    """It has a density, a mass function or a hazard if all of its ``parts`` do."""
 
     parts: tuple[Distributions, ...]
 
     @abstractmethod
     def _logpdf(self, y: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _hazard(self, t: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _cumulative_hazard(self, t: Floats) -> Floats: ...
 
     @_if_parts_have("logpdf")
     def pdf(self, y: ArrayLike) -> Floats:
@@ -55,8 +62,12 @@ class DerivedDistributions(Distributions):
     @_if_parts_have("cumulative_hazard")
     def cumulative_hazard(self, t: ArrayLike) -> Floats:
         """Minus the log of the survival probability."""
-        with np.errstate(divide="ignore"):
-            return 0 - np.log(self._paired(self._ccdf, t, "t"))
+        return self._paired(self._cumulative_hazard, t, "t")
+
+    @_if_parts_have("hazard")
+    def hazard(self, t: ArrayLike) -> Floats:
+        """The rate of events, or for a step function the jump of the cumulative hazard."""
+        return self._paired(self._hazard, t, "t")
 
 
 class MappedDistributions(DerivedDistributions):
@@ -90,6 +101,19 @@ class MappedDistributions(DerivedDistributions):
     def _logpdf(self, y: Floats) -> Floats:
         x = self._backward(y)[0]
         return self.parts[0].logpdf(x) - self._log_slope(x)  # type: ignore[attr-defined]
+
+    def _cumulative_hazard(self, t: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return 0 - np.log(self._ccdf(t))
+
+    def _hazard(self, t: Floats) -> Floats:
+        part: Any = self.parts[0]
+        x, slack = self._backward(t)
+        ends = np.nextafter(x - slack, -np.inf), x + slack
+        # A step function has no rate beside its jumps.
+        is_smooth = part.hazard(ends[0]) > 0
+        rates = part.hazard(x) * np.exp(-self._log_slope(x))
+        return np.where(is_smooth, rates, jump(*map(part.cumulative_hazard, ends)))
 
     def _log_score(self, y: Floats) -> Floats:
         # Over a width that only rounding gives it, a density has less mass than this.
@@ -209,9 +233,26 @@ class TransformedDistributions(MappedDistributions, kind="transformed_forecast")
         return np.log((self._forward(x + step) - self._forward(x - step)) / (2 * step))
 
 
+def _by_part(method: str) -> Callable[..., Floats]:
+    """A method by which each part answers for its own rows, which are the columns of a table."""
+
+    def gathered(self: ConcatenatedDistributions, *arguments: Any) -> Floats:
+        result = np.empty(arguments[0].shape if arguments else len(self))
+        for part, rows in zip(self.parts, self._members, strict=False):
+            own = (arguments[0][:, rows], *arguments[1:]) if arguments else ()
+            result[..., rows] = getattr(part, method)(*own)
+        return result
+
+    return gathered
+
+
+def _members(owners: Integers) -> list[Integers]:
+    return np.split(np.argsort(owners, stable=True), np.bincount(owners).cumsum()[:-1])
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class ConcatenatedDistributions(DerivedDistributions, kind="concatenated_forecast"):
-    """The rows of several batches."""
+    """The rows of several batches, such as the folds of a backtest or the strata of Cox's model."""
 
     parts: tuple[Distributions, ...]
     #: The part of each row. A part's rows stand in their own order.
@@ -220,56 +261,34 @@ class ConcatenatedDistributions(DerivedDistributions, kind="concatenated_forecas
     def __len__(self) -> int:
         return len(self.owners)
 
-    def mean(self) -> Floats:
-        return self._gather("mean")
-
-    def variance(self) -> Floats:
-        return self._gather("variance")
-
     def restricted_mean(self, horizon: float) -> Floats:
-        return self._gather("restricted_mean", horizon=horizon)
+        means = np.empty(len(self))
+        for part, rows in zip(self.parts, self._members, strict=False):
+            means[rows] = part.restricted_mean(horizon)
+        return means
 
     def _take(self, rows: Integers) -> Self:
         within = np.empty(len(self), np.intp)
         for members in self._members:
             within[members] = np.arange(len(members))
-        within = within[rows]
         used, owners = np.unique(self.owners[rows], return_inverse=True)
-        parts = (self.parts[j]._take(within[owners == k]) for k, j in enumerate(used))
-        return type(self)(tuple(parts), owners)
-
-    def _cdf(self, y: Floats) -> Floats:
-        return self._gather("_cdf", y)
-
-    def _ccdf(self, y: Floats) -> Floats:
-        return self._gather("_ccdf", y)
-
-    def _cdf_before(self, y: Floats) -> Floats:
-        return self._gather("_cdf_before", y)
-
-    def _icdf(self, p: Floats) -> Floats:
-        return self._gather("_icdf", p)
-
-    def _crps(self, y: Floats) -> Floats:
-        return self._gather("_crps", y)
-
-    def _logpdf(self, y: Floats) -> Floats:
-        return self._gather("logpdf", y)
-
-    def _log_score(self, y: Floats) -> Floats:
-        return self._gather("_log_score", y)
-
-    def _weighted_crps(self, y: Floats, weighting: Any) -> Floats:
-        return self._gather("_weighted_crps", y, weighting)
+        pairs = zip(used, _members(owners), strict=False)
+        parts = tuple(self.parts[j]._take(within[rows[own]]) for j, own in pairs)
+        return type(self)(parts, owners)
 
     @cached_property
     def _members(self) -> list[Integers]:
-        return np.split(np.argsort(self.owners, kind="stable"), np.cumsum([*map(len, self.parts)]))
+        return _members(self.owners)
 
-    def _gather(self, method: str, *arguments: Any, **options: Any) -> Floats:
-        """Each part answers for its own rows, which the first argument has in its columns."""
-        result = np.empty(arguments[0].shape if arguments else len(self))
-        for part, rows in zip(self.parts, self._members, strict=False):
-            own = (arguments[0][:, rows], *arguments[1:]) if arguments else ()
-            result[..., rows] = getattr(part, method)(*own, **options)
-        return result
+    mean = _by_part("mean")
+    variance = _by_part("variance")
+    _cdf = _by_part("_cdf")
+    _ccdf = _by_part("_ccdf")
+    _cdf_before = _by_part("_cdf_before")
+    _icdf = _by_part("_icdf")
+    _crps = _by_part("_crps")
+    _weighted_crps = _by_part("_weighted_crps")
+    _logpdf = _by_part("logpdf")
+    _log_score = _by_part("_log_score")
+    _hazard = _by_part("hazard")
+    _cumulative_hazard = _by_part("cumulative_hazard")

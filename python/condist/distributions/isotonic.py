@@ -4,16 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from condist._typing import Floats, Integers, Rows
-from condist.distributions.base import Distributions
 from condist.distributions.isotonic_fit import IsotonicFit
-from condist.weighting import Weighting, scale_of
+from condist.distributions.steps import StepFunctions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class StepDistributions(Distributions, kind="step_forecast"):
+class StepDistributions(StepFunctions, kind="step_forecast"):
     """Discrete distributions on the training responses.
 
     Each row mixes the fit at one position with a share of the fit at the next.
@@ -27,13 +25,8 @@ class StepDistributions(Distributions, kind="step_forecast"):
         return len(self.positions)
 
     @property
-    def thresholds(self) -> Floats:
-        """The distinct training responses, at which the distribution functions may jump."""
-        return self.fit.thresholds.copy()
-
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y)."""
-        return self._paired(self._pmf, y)
+    def _jumps(self) -> Floats:
+        return self.fit.thresholds
 
     def mean(self) -> Floats:
         first, second = self._neighbours(self.fit.means)
@@ -49,9 +42,6 @@ class StepDistributions(Distributions, kind="step_forecast"):
 
     def _cdf(self, y: Floats) -> Floats:
         return self._look_up(y, inverse=False)
-
-    def _cdf_before(self, y: Floats) -> Floats:
-        return self._cdf(np.nextafter(y, -np.inf))
 
     def _icdf(self, p: Floats) -> Floats:
         return self._look_up(p, inverse=True)
@@ -69,22 +59,14 @@ class StepDistributions(Distributions, kind="step_forecast"):
     def _quantiles(self, levels: Floats) -> Floats:
         return self._look_up(levels, inverse=True)
 
-    def _crps(self, y: Floats) -> Floats:
-        return self._score(y, y, self.fit.thresholds, self.fit.gaps)
-
-    def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
-        fit = self.fit
-        points = np.concatenate([fit.thresholds, y.ravel()])
-        scale, levels = np.split(scale_of(weighting)(points), [len(fit.thresholds)])
-        return self._score(y, levels.reshape(y.shape), scale, fit.tables.gaps(scale, fit.threads))
-
-    def _score(self, y: Floats, levels: Floats, scale: Floats, gaps: Floats) -> Floats:
+    def _scaled_crps(self, y: Floats, levels: Floats, steps: Floats) -> Floats:
         """A mixture's CRPS is the mixture of the two scores, less a term in their distance."""
         fit, shares = self.fit, self.shares
+        gaps = fit.gaps if steps is fit.thresholds else fit.tables.gaps(steps, fit.threads)
         positions = np.array(self._neighbour_positions())[:, None]
         positions, y, levels = np.broadcast_arrays(positions, y, levels)
         below, above = fit.tables.tails(
-            positions.ravel(), y.ravel(), levels.ravel(), scale, True, fit.threads
+            positions.ravel(), y.ravel(), levels.ravel(), steps, True, fit.threads
         )
         first, second = (below + above).reshape(y.shape)
         return (1 - shares) * (first - shares * gaps.take(self.positions)) + shares * second

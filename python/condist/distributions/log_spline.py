@@ -97,13 +97,6 @@ class SplineDensityDistributions(LogSplineDistributions, kind="density_forecast"
 
     _is_density = True
 
-    def _take(self, rows: Integers) -> Self:
-        taken = super()._take(rows)
-        # The tails cost an integral for each row, so those that are known go along.
-        if "_tails" in vars(self):
-            vars(taken)["_tails"] = [replace(t, mass=np.take(t.mass, rows)) for t in self._tails]
-        return taken
-
     @cached_property
     def _tails(self) -> list[Tail]:
         heights = np.exp(self._ask_all("log", *self.breaks[[0, -1]]))
@@ -201,12 +194,6 @@ class SplineHazardDistributions(LogSplineDistributions, kind="hazard_forecast"):
 
     least_rate: float = 0.0
     _is_density = False
-
-    def _take(self, rows: Integers) -> Self:
-        taken = super()._take(rows)
-        if "_last" in vars(self):
-            vars(taken)["_last"] = tuple(values[rows] for values in self._last)
-        return taken
 
     def hazard(self, t: ArrayLike) -> Floats:
         """The rate of events among those still at risk."""

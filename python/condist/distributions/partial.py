@@ -5,15 +5,14 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from condist import _core
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Rows
 from condist.data.censoring import ranked
 from condist.distributions.base import Distributions
+from condist.distributions.steps import StepFunctions
 from condist.storage import Record
-from condist.weighting import Weighting, scale_of
 
 #: The order takes a bit for each pair of points, which is 310 MB at this many.
 MAX_POINTS = 50_000
@@ -32,6 +31,7 @@ class PartialOrderLink(Record, kind="partial_order_link"):
     y: Floats
     weights: Floats
     owners: Rows
+    n_jobs: int | None = None
 
     @classmethod
     def of(cls, points: Floats, y: Floats, weights: Floats, n_jobs: int | None) -> Self:
@@ -46,8 +46,8 @@ class PartialOrderLink(Record, kind="partial_order_link"):
             )
         owners, by_y = np.empty(len(y), np.uint32), _core.argsort(np.ascontiguousarray(y), threads)
         owners[order] = np.cumsum(is_new) - 1
-        link = cls(points[order[is_new]], y[by_y], weights[by_y], owners[by_y])
-        vars(link)["tables"] = link._solved(threads)
+        link = cls(points[order[is_new]], y[by_y], weights[by_y], owners[by_y], n_jobs)
+        _ = link.tables
         return link
 
     def forecast(self, z: Floats, matrix: Floats, rule: str, n_jobs: int | None) -> Distributions:
@@ -55,18 +55,16 @@ class PartialOrderLink(Record, kind="partial_order_link"):
 
     @cached_property
     def tables(self) -> _core.PartialFit:
-        return self._solved(1)
+        threads = thread_count(self.n_jobs)
+        return _core.PartialFit(self.points.T.ravel(), self.owners, self.y, self.weights, threads)
 
     @cached_property
     def thresholds(self) -> Floats:
         return np.unique(self.y)
 
-    def _solved(self, threads: int) -> _core.PartialFit:
-        return _core.PartialFit(self.points.T.ravel(), self.owners, self.y, self.weights, threads)
-
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PartialOrderDistributions(Distributions, kind="partial_order_forecast"):
+class PartialOrderDistributions(StepFunctions, kind="partial_order_forecast"):
     """Discrete distributions on the training responses.
 
     Each is the mean of the bounds that the training points below it and above it set.
@@ -80,13 +78,8 @@ class PartialOrderDistributions(Distributions, kind="partial_order_forecast"):
         return len(self.points)
 
     @property
-    def thresholds(self) -> Floats:
-        """The distinct training responses, at which the distribution functions may jump."""
-        return self.link.thresholds.copy()
-
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y)."""
-        return self._paired(self._pmf, y)
+    def _jumps(self) -> Floats:
+        return self.link.thresholds
 
     def mean(self) -> Floats:
         return self._answer("moments", np.zeros(2))[:, 0].copy()
@@ -100,9 +93,6 @@ class PartialOrderDistributions(Distributions, kind="partial_order_forecast"):
     def _cdf(self, y: Floats) -> Floats:
         return self._answer("cdf", y.T).T
 
-    def _cdf_before(self, y: Floats) -> Floats:
-        return self._cdf(np.nextafter(y, -np.inf))
-
     def _icdf(self, p: Floats) -> Floats:
         return self._answer("icdf", p.T).T
 
@@ -112,12 +102,8 @@ class PartialOrderDistributions(Distributions, kind="partial_order_forecast"):
     def _quantiles(self, levels: Floats) -> Floats:
         return self._answer("icdf", levels)
 
-    def _crps(self, y: Floats) -> Floats:
-        return self._answer("crps", y.T).T
-
-    def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
-        scaled = scale_of(weighting)(np.append(y, self.link.thresholds))
-        return self._answer("crps", scaled[: y.size].reshape(y.shape).T, scaled[y.size :]).T
+    def _scaled_crps(self, y: Floats, levels: Floats, steps: Floats) -> Floats:
+        return self._answer("crps", levels.T, steps).T
 
     def _answer(self, query: str, values: Floats, axis: Floats | None = None) -> Floats:
         """``values`` has a line for each row, or one for all."""

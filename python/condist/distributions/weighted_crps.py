@@ -26,8 +26,6 @@ def weighted_crps(batch: Distributions, y: Floats, weighting: Weighting) -> Floa
         return batch._take(rows[some])._cdf(table)
 
     def total(atoms: Atoms) -> Floats:
-        # What the batch learns of its tails here goes along with the rows that are taken from it.
-        batch._cdf(np.zeros((1, len(batch))))
         points, ties = np.unique(atoms.points, return_inverse=True)
         masses = np.bincount(ties, atoms.masses).astype(float)
         return brier_sums(cdf, points, masses, points.searchsorted(observed)).reshape(y.shape)

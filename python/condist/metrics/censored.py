@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from condist._typing import Floats, Integers
 from condist.data.censoring import KaplanMeier, is_survival, read_right_censored
 from condist.distributions import Distributions
+from condist.distributions.base import SLAB
 from condist.metrics.observations import Observations, check_forecast
 from condist.weighting import Atoms, Weighting, find_atoms, is_named, scale_of
 
 #: The CRPS cuts the follow-up at this many even steps, and at as many of the observed times.
 _STEPS = 1024
-#: How many probabilities are held at once.
-_SLAB = 1 << 20
 
 
 class CensoredTimes(NamedTuple):
@@ -68,7 +67,7 @@ class CensoredTimes(NamedTuple):
     def _brier_slabs(
         self, forecast: Distributions, times: Floats
     ) -> Iterator[tuple[Integers, Floats]]:
-        for rows in forecast._slabs(1 + _SLAB // max(len(times), 1)):
+        for rows in forecast._slabs(1 + SLAB // max(len(times), 1)):
             is_over, factors = self.outcomes(times, rows)
             yield rows, factors * (forecast._take(rows).cdf_grid(times) - is_over) ** 2
 

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from condist._typing import Floats, Integers
 from condist.data.outliers import WILD_SHARE
+from condist.data.survival import SurvivalTimes
+from condist.risk_sets import RiskSets
 
 #: A numeric column's effect is a broken line between these quantiles, and level beyond them.
 _KNOTS = WILD_SHARE / 4, 0.25, 0.5, 0.75, 1 - WILD_SHARE / 4
@@ -55,9 +57,12 @@ class AdditiveHazards:
     ) -> Self:
         order = np.argsort(times)
         order = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_ROWS)).astype(np.intp)]
-        matrix, weights = np.asfortranarray(matrix[order]), weights[order]
-        sets = _RiskSets(times[order], event[order] * weights, weights)
-        residuals = sets.events - sets.expected(np.zeros(len(order)))[0]
+        if not event[order].any():
+            return cls([], np.empty(0), 0.0)
+        rows = SurvivalTimes(np.zeros(len(order)), times[order], event[order])
+        sets = RiskSets(rows, weights[order], "breslow")
+        matrix, weights = np.asfortranarray(matrix[order[sets.rows]]), weights[order[sets.rows]]
+        residuals = sets.events - sets.sweep(np.zeros(len(weights))).expected
 
         def spread(values: Floats) -> float:
             return float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
@@ -94,48 +99,24 @@ def _terms(j: int, values: Floats, is_coded: bool, weights: Floats) -> list[Term
     return [Term(j, knot, knots[-1], False, k > 0) for k, knot in enumerate(knots[:-1])]
 
 
-class _RiskSets:
-    """Breslow's partial likelihood, for rows by rising time."""
-
-    def __init__(self, times: Floats, events: Floats, weights: Floats) -> None:
-        self.events, self.weights = events, weights
-        self.firsts, self.lasts = times.searchsorted(times), times.searchsorted(times, "right") - 1
-
-    def sums(self, values: Floats) -> Floats:
-        """Over the rows at risk at each row's time."""
-        return values[..., ::-1].cumsum(axis=-1)[..., ::-1][..., self.firsts]
-
-    def expected(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's expected events, its risk, and the total risk at its time."""
-        risks = self.weights * np.exp(np.maximum(eta - eta.max(), -200))
-        totals = self.sums(risks)
-        return risks * (self.events / totals).cumsum()[self.lasts], risks, totals
-
-    def value(self, eta: Floats) -> float:
-        _, risks, totals = self.expected(eta)
-        return float(self.events @ np.log(risks / totals))
-
-
-def _maximise(design: Floats, kinds: Integers, sets: _RiskSets) -> tuple[Floats, float]:
+def _maximise(design: Floats, kinds: Integers, sets: RiskSets) -> tuple[Floats, float]:
     """Newton steps, each followed by MacKay's update of the penalty of each kind of term."""
-    coef, penalties, has_event = np.zeros(len(design)), np.full(len(design), 10.0), sets.events > 0
-    start = value = sets.value(coef @ design)
-    evidence = 0.0
+    coef, penalties, evidence = np.zeros(len(design)), np.full(len(design), 10.0), 0.0
+    start = (sweep := sets.sweep(coef @ design)).value
     for _ in range(_MOST_STEPS):
-        expected, risks, totals = sets.expected(coef @ design)
-        means = (sets.sums(design * risks) / totals)[:, has_event]
-        information = (design * expected) @ design.T - (means * sets.events[has_event]) @ means.T
+        expected, means = sweep.expected, sets.steps(coef @ design, design.T)[2]
+        information = (design * expected) @ design.T - (means.T * sets.step_weights) @ means
         covariance = np.linalg.inv(information + np.diag(penalties))
         step = covariance @ (design @ (sets.events - expected) - penalties * coef)
-        before = value - penalties @ coef**2 / 2
+        before = sweep.value - penalties @ coef**2 / 2
         for _ in range(_MOST_STEPS):
-            value = sets.value((coef + step) @ design)
-            if value - penalties @ (coef + step) ** 2 / 2 >= before - _TOLERANCE:
+            sweep = sets.sweep((coef + step) @ design)
+            if sweep.value - penalties @ (coef + step) ** 2 / 2 >= before - _TOLERANCE:
                 break
             step /= 2
         coef += step
         volume = np.linalg.slogdet(covariance * penalties)[1]
-        previous, evidence = evidence, value - start + (volume - penalties @ coef**2) / 2
+        previous, evidence = evidence, sweep.value - start + (volume - penalties @ coef**2) / 2
         if abs(evidence - previous) < 10 * _TOLERANCE:
             break
         freedom, size = (

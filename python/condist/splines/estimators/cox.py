@@ -13,11 +13,11 @@ from condist.data.blank_rows import skips_blank_rows
 from condist.data.schema import position_of
 from condist.distributions.proportional import ProportionalHazardsDistributions
 from condist.distributions.stratified import StratifiedDistributions
+from condist.risk_sets import RiskSets
 from condist.splines.estimators.survival import SurvivalModel
 from condist.splines.likelihoods.cox import LARGEST_LOG, Baseline, Cohort, Cox, stratum_starts
 from condist.splines.likelihoods.cox_checks import proportionality_tests, relative_errors
 from condist.splines.likelihoods.fit import Fit
-from condist.splines.likelihoods.risk_sets import RiskSets
 from condist.storage import State
 from condist.terms import Terms
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from condist._typing import Floats, Integers
 from condist.data.survival import SurvivalTimes
+from condist.risk_sets import RiskSets
 from condist.sampling.sandwich import Labels
 from condist.splines.likelihoods.base import Strength
 from condist.splines.likelihoods.fit import Fit
-from condist.splines.likelihoods.risk_sets import RiskSets
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space, multiply

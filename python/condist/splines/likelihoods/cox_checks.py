@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from condist._typing import Floats
+from condist.data.censoring import KaplanMeier
+from condist.data.survival import SurvivalTimes
 from condist.splines.likelihoods.cox import Cohort, stratum_starts
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.space.function import FittedFunction
@@ -33,9 +35,12 @@ def proportionality_tests(
     values = values @ np.hstack(directions)
     values = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-300)
     risks, hazards, means = sets.steps(eta, values)
-    # Event times count from the latest.
-    clock = _kaplan_meier(cohort, sets.times[::-1][sets.step_times])
-    at_entries = _kaplan_meier(cohort, cohort.stop[sets.rows])
+    counts = cohort.weights if cohort.is_frequency else np.ones(len(cohort.stop))
+    entry = SurvivalTimes(cohort.start, cohort.stop, cohort.event).entry
+    curve = KaplanMeier.of(cohort.stop, cohort.event, counts, entry)
+    # The curve is read just before each time. Event times count from the latest.
+    clock = 1 - curve.of_event[curve.times.searchsorted(sets.times[::-1][sets.step_times])]
+    at_entries = 1 - curve.of_event[curve.places[sets.rows]]
     scores, blocks = [], []
     for power in range(3):
         expected = risks * sets.while_at_risk((hazards * clock**power)[:, None])[:, 0]
@@ -85,13 +90,3 @@ def _at_entries(function: FittedFunction, cohort: Cohort) -> tuple[Floats, Float
     space, matrix = function.space, cohort.matrix[cohort.sets.rows]
     values = multiply(space.design(space.columns(matrix), len(matrix), 1), space.covariate_basis)
     return values @ function.coefficients, values
-
-
-def _kaplan_meier(cohort: Cohort, at: Floats) -> Floats:
-    """One minus the pooled curve, just before some times."""
-    counts = cohort.weights if cohort.is_frequency else np.ones(len(cohort.stop))
-    times, places = np.unique(cohort.stop, return_inverse=True)
-    entered = np.bincount(times.searchsorted(cohort.start, "right"), counts, len(times) + 1)
-    leaving, deaths = np.bincount(places, counts), np.bincount(places, counts * cohort.event)
-    at_risk = np.maximum(np.cumsum(entered[:-1] - leaving) + leaving, leaving)
-    return 1 - np.append(1, np.cumprod(1 - deaths / at_risk))[times.searchsorted(at)]

@@ -44,9 +44,7 @@ class RiskSets:
         strata: Floats | None = None,
     ) -> None:
         is_event = (rows.event > 0) & (weights > 0)
-        # If rows end at time 0, all that start then were at risk.
-        start = np.where((rows.start == 0) & (rows.start == rows.stop).any(), -1e-300, rows.start)
-        stop = rows.stop
+        start, stop = rows.entry, rows.stop
         if strata is not None:
             # Complex numbers sort by their real part first, so the strata follow one another.
             start, stop = strata + 1j * start, strata + 1j * stop
@@ -142,9 +140,11 @@ class RiskSets:
     def steps(self, eta: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Each entry's risk, and at each step the hazard and the risk set's mean of ``values``."""
         _, risks, dying, sums = self._risk_sums(eta)
-        tied = np.add.reduceat(dying[:, None] * values, np.append(0, self._last[:-1] + 1))
-        totals = np.cumsum(risks[:, None] * values, axis=0)[self._last]
-        totals = totals[self.step_times] - self._gone[:, None] * tied[self.step_times]
+        firsts = np.append(0, self._last[:-1] + 1)
+        totals = np.add.reduceat(risks[:, None] * values, firsts).cumsum(axis=0)
+        if self._has_ties:
+            tied = np.add.reduceat(dying[:, None] * values, firsts)
+            totals = totals[self.step_times] - self._gone[:, None] * tied[self.step_times]
         return risks, self.step_weights / sums, totals / sums[:, None]
 
     def _risk_sums(self, eta: Floats) -> tuple[float, Floats, Floats, Floats]:
