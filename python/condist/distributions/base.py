@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +33,8 @@ class Distributions(Record, ABC):
     shape ``(k, n)`` without NaN, which may be read-only broadcasts, and return that shape.
     """
 
+    #: The fields with a value for each row. Any but the first may instead have one for all.
+    _row_fields: ClassVar[tuple[str, ...]]
     # These make NumPy and pandas leave arithmetic to us.
     __array_ufunc__, __pandas_priority__ = None, 5000
 
@@ -59,11 +62,17 @@ class Distributions(Record, ABC):
         owners = np.repeat(np.arange(len(parts)), np.array([*map(len, parts)], np.intp))
         return _kinds("derived").ConcatenatedDistributions(parts, owners)
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        return len(getattr(self, self._row_fields[0]))
 
-    @abstractmethod
-    def _take(self, rows: Integers) -> Self: ...
+    def _take(self, rows: Integers) -> Self:
+        values = {name: getattr(self, name) for name in self._row_fields}
+        taken = {name: value[rows] for name, value in values.items() if np.ndim(value)}
+        return replace(self, **taken)  # type: ignore[type-var]
+
+    def _prepared(self) -> Self:
+        """An equal batch that hands on what each selection of its rows would compute anew."""
+        return self
 
     @abstractmethod
     def _cdf(self, y: Floats) -> Floats: ...
@@ -95,8 +104,6 @@ class Distributions(Record, ABC):
 
     def _log_score(self, y: Floats) -> Floats:
         """Minus the log of the mass of an atom, and elsewhere of the density."""
-        if hasattr(self, "logpmf") and not hasattr(self, "logpdf"):
-            return -self.logpmf(y)
         masses = self._pmf(y)
         densities = self.logpdf(y) if hasattr(self, "logpdf") else -np.inf
         return -np.where(masses > 0, np.log(np.where(masses > 0, masses, 1)), densities)
@@ -273,6 +280,46 @@ class Distributions(Record, ABC):
         if result.size:
             _fill(result.T, method, np.broadcast_to(grid[:, None], result.T.shape))
         return result
+
+
+class WithDensity(Distributions):
+    """Distributions of which at least a part is continuous."""
+
+    @abstractmethod
+    def _logpdf(self, y: Floats) -> Floats: ...
+
+    def pdf(self, y: ArrayLike) -> Floats:
+        """The density."""
+        return np.exp(self.logpdf(y))
+
+    def logpdf(self, y: ArrayLike) -> Floats:
+        """The log of the density."""
+        return self._paired(self._logpdf, y)
+
+
+class WithAtoms(Distributions):
+    """Distributions that may give single values a probability."""
+
+    def pmf(self, y: ArrayLike) -> Floats:
+        """P(Y = y), which is 0 except at an atom."""
+        return self._paired(self._pmf, y)
+
+
+class Discrete(WithAtoms):
+    """Distributions whose masses are computed as logarithms."""
+
+    @abstractmethod
+    def _logpmf(self, y: Floats) -> Floats: ...
+
+    def logpmf(self, y: ArrayLike) -> Floats:
+        """The log of P(Y = y)."""
+        return self._paired(lambda values: self._logpmf(np.where(np.isinf(values), -1, values)), y)
+
+    def _pmf(self, y: Floats) -> Floats:
+        return np.exp(self.logpmf(y))
+
+    def _log_score(self, y: Floats) -> Floats:
+        return -self.logpmf(y)
 
 
 def _kinds(module: str) -> Any:

@@ -1,16 +1,14 @@
 """Batches of proportions of successes, binomial or beta-binomial."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from condist._typing import Floats, Integers
-from condist.distributions.base import Distributions
+from condist._typing import Floats
+from condist.distributions.base import Discrete
 from condist.distributions.counts import CountDistributions, half_gap
-from condist.distributions.parametric import of_rows
 from condist.weighting import Weighting, scale_of
 
 #: After a sinh, these reach 40 standard deviations to each side.
@@ -22,6 +20,7 @@ _LEAST_CONCENTRATION = 0.01
 @dataclass(frozen=True, repr=False, eq=False)
 class _Successes(CountDistributions):
     trials: Floats
+    _row_fields: ClassVar[tuple[str, ...]] = "means", "trials"
 
     @property
     def _largest(self) -> Floats:
@@ -53,6 +52,7 @@ class _MixedSuccesses(_Successes):
 
     #: The sum of that distribution's two shapes.
     concentrations: Floats
+    _row_fields = "means", "trials", "concentrations"
 
     @property
     def _shapes(self) -> tuple[Floats, Floats]:
@@ -77,19 +77,14 @@ class _MixedSuccesses(_Successes):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BinomialDistributions(Distributions, kind="binomial_forecast"):
+class BinomialDistributions(Discrete, kind="binomial_forecast"):
     """The proportions of successes in some trials."""
 
     chances: Floats
     trials: Floats
     #: Above 1, they are beta-binomial with this many times the variance, or as near as can be.
     dispersion: float | Floats = 1.0
-
-    def __len__(self) -> int:
-        return len(self.chances)
-
-    def _take(self, rows: Integers) -> Self:
-        return type(self)(self.chances[rows], self.trials[rows], of_rows(self.dispersion, rows))
+    _row_fields = ("chances", "trials", "dispersion")
 
     def mean(self) -> Floats:
         return self.chances.copy()
@@ -97,13 +92,8 @@ class BinomialDistributions(Distributions, kind="binomial_forecast"):
     def variance(self) -> Floats:
         return self._successes.variance() / self.trials**2
 
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y)."""
-        return np.exp(self.logpmf(y))
-
-    def logpmf(self, y: ArrayLike) -> Floats:
-        """The log of P(Y = y)."""
-        return self._paired(lambda share: self._successes.logpmf(self._counts(share)), y)
+    def _logpmf(self, y: Floats) -> Floats:
+        return self._successes._logpmf(self._counts(y))
 
     @property
     def _successes(self) -> _Successes:

@@ -2,15 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from condist._typing import Floats, Integers
-from condist.distributions.base import Distributions
+from condist._typing import Floats
+from condist.distributions.base import Discrete
 from condist.weighting import Weighting, scale_of
 
 #: Above this mean, SciPy's Poisson tails fail and Wilson and Hilferty's are within 1e-7.
@@ -20,35 +19,18 @@ _MOST_STEPS = 2000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CountDistributions(Distributions):
+class CountDistributions(Discrete):
     """Distributions of counts."""
 
     means: Floats
+    _row_fields: ClassVar[tuple[str, ...]] = ("means",)
 
     @abstractmethod
     def _tail(self, counts: Floats, is_upper: bool) -> Floats:
         """P(Y > count) or P(Y <= count), for finite counts from 0 up."""
 
-    @abstractmethod
-    def _logpmf(self, counts: Floats) -> Floats: ...
-
-    def __len__(self) -> int:
-        return len(self.means)
-
-    def _take(self, rows: Integers) -> Self:
-        arrays = {name: value for name, value in self._fields().items() if np.ndim(value)}
-        return replace(self, **{name: value[rows] for name, value in arrays.items()})
-
     def mean(self) -> Floats:
         return self.means.copy()
-
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y)."""
-        return np.exp(self.logpmf(y))
-
-    def logpmf(self, y: ArrayLike) -> Floats:
-        """The log of P(Y = y)."""
-        return self._paired(lambda k: self._logpmf(np.where(np.isinf(k), -1, k)), y)
 
     def _cdf(self, y: Floats) -> Floats:
         inner = self._tail(np.floor(np.clip(y, 0, 1e300)), is_upper=False)
@@ -146,6 +128,7 @@ class NegativeBinomialDistributions(CountDistributions, kind="negative_binomial_
     """Negative binomial distributions, with the variance ``mean + mean**2 / size``."""
 
     sizes: Floats
+    _row_fields = "means", "sizes"
 
     def variance(self) -> Floats:
         return self.means * (1 + self.means / self.sizes)

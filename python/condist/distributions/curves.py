@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit, ndtri
 
 from condist import _core
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Rows
-from condist.distributions.base import Distributions
 from condist.distributions.chained import measure_knots
+from condist.distributions.base import WithAtoms, WithDensity
 from condist.storage import Record
 from condist.weighting import Weighting, scale_of
 
@@ -61,8 +60,11 @@ IDENTITY = ResponseScale(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class QuantileDistributions(Distributions, kind="quantile_forecast"):
-    """Q(p) = g(q(p)), where each row's q is a broken line with exponential tails."""
+class QuantileDistributions(WithDensity, WithAtoms, kind="quantile_forecast"):
+    """Q(p) = g(q(p)), where each row's q is a broken line with exponential tails.
+
+    `pdf` is the density of the continuous part, and on a lattice the height of the histogram.
+    """
 
     levels: Floats
     #: For each level, where q lies among a row's anchors, as a fractional position.
@@ -77,6 +79,7 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
     n_jobs: int | None = None
     #: For each row, a shift and a factor that apply to its q.
     moves: Floats | None = None
+    _row_fields = ("positions", "shares", "moves")
 
     @classmethod
     def through(cls, levels: Floats, quantiles: Floats) -> Self:
@@ -84,9 +87,6 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
         rows, places = len(quantiles), np.arange(float(len(levels)))
         table = np.ascontiguousarray(quantiles)
         return cls(levels, places, table, np.arange(rows, dtype=np.uint32), np.zeros(rows))
-
-    def __len__(self) -> int:
-        return len(self.positions)
 
     @property
     def latent(self) -> Self:
@@ -107,18 +107,6 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
         moves = np.column_stack([means + (1 - factors) * self.latent_centres(), factors])
         return replace(self, moves=moves, is_ordered=False)
 
-    def pdf(self, y: ArrayLike) -> Floats:
-        """The density of the continuous part. On a lattice, the height of the histogram."""
-        return np.exp(self.logpdf(y))
-
-    def logpdf(self, y: ArrayLike) -> Floats:
-        """The log of `pdf`."""
-        return self._paired(self._logpdf, y)
-
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y), which is 0 except at an atom."""
-        return self._paired(self._pmf, y)
-
     def mean(self) -> Floats:
         # Taken about a nearby point, so that a large offset costs no digits.
         medians = self._icdf(np.full((1, len(self)), 0.5))
@@ -126,10 +114,6 @@ class QuantileDistributions(Distributions, kind="quantile_forecast"):
 
     def variance(self) -> Floats:
         return self._ask("second_moment", self.mean()[None])[0]
-
-    def _take(self, rows: Integers) -> Self:
-        moves = None if self.moves is None else self.moves[rows]
-        return replace(self, positions=self.positions[rows], shares=self.shares[rows], moves=moves)
 
     def _cdf(self, y: Floats) -> Floats:
         return self._ask("cdf", y)

@@ -86,6 +86,9 @@ class MappedDistributions(DerivedDistributions):
     def __len__(self) -> int:
         return len(self.parts[0])
 
+    def _prepared(self) -> Self:
+        return replace(self, parts=(self.parts[0]._prepared(),))  # type: ignore[type-var]
+
     def _cdf(self, y: Floats) -> Floats:
         return self.parts[0]._cdf(np.add(*self._backward(y)))
 

@@ -1,7 +1,6 @@
 """Forecasts of the index models: step distributions read from an isotonic fit."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,9 +19,7 @@ class StepDistributions(StepFunctions, kind="step_forecast"):
     fit: IsotonicFit
     positions: Rows
     shares: Floats
-
-    def __len__(self) -> int:
-        return len(self.positions)
+    _row_fields = ("positions", "shares")
 
     @property
     def _jumps(self) -> Floats:
@@ -36,9 +33,6 @@ class StepDistributions(StepFunctions, kind="step_forecast"):
         first, second = self._neighbours(self.fit.variances)
         between = np.subtract(*self._neighbours(self.fit.means)) ** 2
         return first + self.shares * (second - first + (1 - self.shares) * between)
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, positions=self.positions[rows], shares=self.shares[rows])
 
     def _cdf(self, y: Floats) -> Floats:
         return self._look_up(y, inverse=False)

@@ -1,7 +1,7 @@
 """Batches whose log density or log hazard is a spline."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from condist import _core
 from condist._threads import thread_count
 from condist._typing import Floats, Integers
-from condist.distributions.base import Distributions
+from condist.distributions.base import WithDensity
 
 #: A tail of a density falls as the distance to this power, plus one.
 TAIL_INDEX = 4.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LogSplineDistributions(Distributions):
+class LogSplineDistributions(WithDensity):
     """One spline for each row, on a common basis. Rust integrates its exponential."""
 
     #: The arguments of `_core.Pieces`.
@@ -30,21 +30,10 @@ class LogSplineDistributions(Distributions):
     #: The interval over which the spline is integrated.
     span: tuple[float, float]
     n_jobs: int | None
+    #: For each row, two numbers that fix its tails and cost an integral, if they are known.
+    ends: Floats | None = field(default=None, kw_only=True)
     _is_density: ClassVar[bool]
-
-    def __len__(self) -> int:
-        return len(self.theta)
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, theta=self.theta[rows])
-
-    def pdf(self, y: ArrayLike) -> Floats:
-        """The density."""
-        return np.exp(self.logpdf(y))
-
-    def logpdf(self, y: ArrayLike) -> Floats:
-        """The log of the density."""
-        return self._paired(self._logpdf, y)
+    _row_fields = ("theta", "ends")
 
     def mean(self) -> Floats:
         # Taken about a nearby point, so that a large offset costs no digits.
@@ -60,8 +49,15 @@ class LogSplineDistributions(Distributions):
         core = self._ask("first_moment" if power == 1 else "second_moment", centre[None])[0]
         return core + self._tail_moment(power, centre)
 
+    def _prepared(self) -> Self:
+        return replace(self, ends=self._ends)
+
+    @cached_property
+    def _ends(self) -> Floats:
+        return self._find_ends().T if self.ends is None else self.ends
+
     @abstractmethod
-    def _logpdf(self, y: Floats) -> Floats: ...
+    def _find_ends(self) -> Floats: ...
 
     @abstractmethod
     def _tail_moment(self, power: int, centre: Floats) -> Floats: ...
@@ -97,13 +93,15 @@ class SplineDensityDistributions(LogSplineDistributions, kind="density_forecast"
 
     _is_density = True
 
+    def _find_ends(self) -> Floats:
+        return np.exp(self._ask_all("log", *self.breaks[[0, -1]]))
+
     @cached_property
     def _tails(self) -> list[Tail]:
-        heights = np.exp(self._ask_all("log", *self.breaks[[0, -1]]))
         return [
             Tail(edge, sign, abs(outer - edge), abs(outer - edge) * height)
             for edge, sign, outer, height in zip(
-                self.breaks[[0, -1]], (-1, 1), self.span, heights, strict=True
+                self.breaks[[0, -1]], (-1, 1), self.span, self._ends.T, strict=True
             )
         ]
 
@@ -203,22 +201,20 @@ class SplineHazardDistributions(LogSplineDistributions, kind="hazard_forecast"):
         """The integral of the hazard, which is the expected number of recurrent events."""
         return self._paired(self._cumulative_hazard, t, "t")
 
-    @cached_property
-    def _last(self) -> tuple[Floats, Floats]:
+    def _find_ends(self) -> Floats:
         """The hazard and its integral at the end of the span."""
-        log_rate = np.clip(self._ask_all("log", self.span[1])[0], -300, 300)
-        return np.maximum(np.exp(log_rate), self.least_rate), self._ask_all(
-            "cumulative", self.span[1]
-        )[0]
+        rate = np.exp(np.clip(self._ask_all("log", self.span[1]), -300, 300))
+        reached = self._ask_all("cumulative", self.span[1])
+        return np.vstack([np.maximum(rate, self.least_rate), reached])
 
     def _log_hazard(self, t: Floats) -> Floats:
         logs = self._ask("log", t)
         if (is_late := t > self.span[1]).any():
-            logs = np.where(is_late, np.log(self._last[0]), logs)
+            logs = np.where(is_late, np.log(self._ends[:, 0]), logs)
         return np.where(t < self.span[0], -np.inf, logs)
 
     def _cumulative_hazard(self, t: Floats) -> Floats:
-        return self._ask("cumulative", t) + self._last[0] * np.maximum(t - self.span[1], 0)
+        return self._ask("cumulative", t) + self._ends[:, 0] * np.maximum(t - self.span[1], 0)
 
     def _logpdf(self, y: Floats) -> Floats:
         return self._log_hazard(y) - self._cumulative_hazard(y)
@@ -230,18 +226,18 @@ class SplineHazardDistributions(LogSplineDistributions, kind="hazard_forecast"):
         return np.exp(-self._cumulative_hazard(y))
 
     def _icdf(self, p: Floats) -> Floats:
-        rate, reached = self._last
+        rate, reached = self._ends.T
         with np.errstate(divide="ignore"):
             needed = -np.log1p(-p)
         return self._ask("inverse", needed) + np.maximum(needed - reached, 0) / rate
 
     def _crps(self, y: Floats) -> Floats:
-        rate, left = self._last[0], np.exp(-self._last[1])
+        rate, left = self._ends[:, 0], np.exp(-self._ends[:, 1])
         late = np.maximum(y - self.span[1], 0)
         tail = late + left / rate * (left / 2 + 2 * np.expm1(-rate * late))
         return np.maximum(self.span[0] - y, 0) + self._ask("crps", y) + tail
 
     def _tail_moment(self, power: int, centre: Floats) -> Floats:
-        wait = 1 / self._last[0]
+        wait = 1 / self._ends[:, 0]
         beyond = wait if power == 1 else 2 * wait * (self.span[1] - centre + wait)
-        return (self.span[0] - centre) ** power + np.exp(-self._last[1]) * beyond
+        return (self.span[0] - centre) ** power + np.exp(-self._ends[:, 1]) * beyond

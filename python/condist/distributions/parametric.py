@@ -1,21 +1,16 @@
 """Batches from the exponential families of `SplineRegressor`."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from condist._typing import Floats, Integers
-from condist.distributions.base import Distributions
+from condist._typing import Floats
+from condist.distributions.base import Distributions, WithDensity
 
 _MAX_NEWTON_STEPS = 40
-
-
-def of_rows(parameter: float | Floats, rows: Integers) -> float | Floats:
-    return parameter[rows] if isinstance(parameter, np.ndarray) else parameter
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,16 +21,11 @@ class ParametricDistributions(Distributions):
     #: One for all rows, or one for each.
     dispersion: float | Floats
     _power: ClassVar[int]
+    _row_fields = ("means", "dispersion")
 
     @abstractmethod
     def _scipy(self, method: str, values: Floats) -> Floats:
         """Call a method of the SciPy family."""
-
-    def __len__(self) -> int:
-        return len(self.means)
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, means=self.means[rows], dispersion=of_rows(self.dispersion, rows))
 
     def _cdf(self, y: Floats) -> Floats:
         return self._scipy("cdf", y)
@@ -53,16 +43,11 @@ class ParametricDistributions(Distributions):
         return self.dispersion * self.means**self._power
 
 
-class ContinuousParametricDistributions(ParametricDistributions):
+class ContinuousParametricDistributions(ParametricDistributions, WithDensity):
     """Those with a density."""
 
-    def pdf(self, y: ArrayLike) -> Floats:
-        """The density."""
-        return np.exp(self.logpdf(y))
-
-    def logpdf(self, y: ArrayLike) -> Floats:
-        """The log of the density."""
-        return self._paired(lambda values: self._scipy("logpdf", values), y)
+    def _logpdf(self, y: Floats) -> Floats:
+        return self._scipy("logpdf", y)
 
 
 class NormalDistributions(ContinuousParametricDistributions, kind="normal_forecast"):

@@ -1,6 +1,6 @@
 """Isotonic distributional regression under a partial order, and its forecasts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from condist import _core
 from condist._threads import thread_count
-from condist._typing import Floats, Integers, Rows
+from condist._typing import Floats, Rows
 from condist.data.censoring import ranked
 from condist.distributions.base import Distributions
 from condist.distributions.steps import StepFunctions
@@ -73,9 +73,7 @@ class PartialOrderDistributions(StepFunctions, kind="partial_order_forecast"):
     link: PartialOrderLink
     points: Floats
     n_jobs: int | None
-
-    def __len__(self) -> int:
-        return len(self.points)
+    _row_fields = ("points",)
 
     @property
     def _jumps(self) -> Floats:
@@ -86,9 +84,6 @@ class PartialOrderDistributions(StepFunctions, kind="partial_order_forecast"):
 
     def variance(self) -> Floats:
         return self._answer("moments", np.zeros(2))[:, 1].copy()
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, points=self.points[rows])
 
     def _cdf(self, y: Floats) -> Floats:
         return self._answer("cdf", y.T).T

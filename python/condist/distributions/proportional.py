@@ -1,9 +1,8 @@
 """The survival curves of a proportional hazards model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
@@ -15,7 +14,7 @@ from condist.distributions.steps import Blend, SurvivalSteps
 
 #: A survival probability below this is zero but for rounding.
 _ZERO = 1e-12
-_NODES = chebpts1(16)
+_NODES = chebpts1(20)
 _TO_WEIGHTS = np.linalg.inv(chebvander(_NODES, len(_NODES) - 1))
 
 
@@ -28,16 +27,11 @@ class ProportionalHazardsDistributions(SurvivalSteps, kind="cox_forecast"):
     #: The baseline before the first of ``times``, and at each.
     baseline: Floats
     risks: Floats
-
-    def __len__(self) -> int:
-        return len(self.risks)
+    _row_fields = ("risks",)
 
     @property
     def _jumps(self) -> Floats:
         return self.times
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, risks=self.risks[rows])
 
     def _cumulative_hazard(self, t: Floats) -> Floats:
         return self.risks * self.baseline[self.times.searchsorted(t, side="right")]

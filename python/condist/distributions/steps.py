@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from condist import _core
 from condist._typing import Floats, Rows
 from condist.data import as_floats
-from condist.distributions.base import Distributions
+from condist.distributions.base import WithAtoms
 from condist.weighting import Weighting, scale_of
 
 #: Past every finite time. A measure with more mass than the root of this before it is infinite.
@@ -20,7 +20,7 @@ EVER = 1e150
 type Blend = Callable[[Floats, Any], Floats]
 
 
-class StepFunctions(Distributions):
+class StepFunctions(WithAtoms):
     """Discrete distributions whose rows all jump at the same thresholds."""
 
     @property
@@ -35,10 +35,6 @@ class StepFunctions(Distributions):
     def thresholds(self) -> Floats:
         """The training responses or event times, at which the distribution functions may jump."""
         return self._jumps.copy()
-
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y)."""
-        return self._paired(self._pmf, y)
 
     def _cdf_before(self, y: Floats) -> Floats:
         return self._cdf(np.nextafter(y, -np.inf))

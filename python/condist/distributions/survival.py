@@ -1,8 +1,7 @@
 """Forecasts of the index models for a censored response."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +22,7 @@ class SurvivalDistributions(SurvivalSteps, kind="survival_forecast"):
     positions: Rows
     shares: Floats
     origin = 0.0
-
-    def __len__(self) -> int:
-        return len(self.shares)
+    _row_fields = ("positions", "shares")
 
     @property
     def _jumps(self) -> Floats:
@@ -34,9 +31,6 @@ class SurvivalDistributions(SurvivalSteps, kind="survival_forecast"):
     def variance(self) -> Floats:
         means = integrals(self.fit.thresholds, -np.diff(self.fit.survival, axis=0))
         return super().variance() + self._spread(np.diff(means) ** 2)
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, positions=self.positions[rows], shares=self.shares[rows])
 
     def _ccdf(self, y: Floats) -> Floats:
         lines = count_up_to(self.fit.thresholds, y)

@@ -1,18 +1,15 @@
 """Tweedie distributions with a power between 1 and 2: Poisson sums of Gamma amounts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 from scipy.interpolate import CubicSpline
 from scipy.optimize.elementwise import find_root
 
-from condist._typing import Floats, Integers
-from condist.distributions.base import Distributions
-from condist.distributions.parametric import of_rows
+from condist._typing import Floats
+from condist.distributions.base import WithAtoms, WithDensity
 
 #: A series is summed over this many standard deviations of its terms on each side, in this many
 #: steps. Steps longer than 1 are the trapezoidal rule on a bell, which is as exact.
@@ -54,19 +51,17 @@ def log_constant(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TweedieDistributions(Distributions, kind="tweedie_forecast"):
-    """Distributions with an atom at 0, and the variance ``dispersion * mean**power``."""
+class TweedieDistributions(WithDensity, WithAtoms, kind="tweedie_forecast"):
+    """Distributions with an atom at 0, and the variance ``dispersion * mean**power``.
+
+    At 0, `pdf` is the mass there.
+    """
 
     means: Floats
     #: One for all rows, or one for each.
     dispersion: float | Floats
     power: float
-
-    def __len__(self) -> int:
-        return len(self.means)
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, means=self.means[rows], dispersion=of_rows(self.dispersion, rows))
+    _row_fields = ("means", "dispersion")
 
     def mean(self) -> Floats:
         return self.means.copy()
@@ -74,17 +69,8 @@ class TweedieDistributions(Distributions, kind="tweedie_forecast"):
     def variance(self) -> Floats:
         return self.dispersion * self.means**self.power
 
-    def pmf(self, y: ArrayLike) -> Floats:
-        """P(Y = y), which is zero except at 0."""
-        return self._paired(lambda values: np.exp(-self._rates) * (values == 0), y)
-
-    def pdf(self, y: ArrayLike) -> Floats:
-        """The density of the positive values, and at 0 the mass there."""
-        return np.exp(self.logpdf(y))
-
-    def logpdf(self, y: ArrayLike) -> Floats:
-        """The log of `pdf`."""
-        return self._paired(self._logpdf, y)
+    def _pmf(self, y: Floats) -> Floats:
+        return np.exp(-self._rates) * (y == 0)
 
     @property
     def _rates(self) -> Floats:

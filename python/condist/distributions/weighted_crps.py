@@ -20,6 +20,7 @@ _ROWS_AT_ONCE = 1024
 
 def weighted_crps(batch: Distributions, y: Floats, weighting: Weighting) -> Floats:
     """A sum of Brier scores for atoms, and otherwise their integral."""
+    batch = batch._prepared()
     rows, observed = np.resize(np.arange(len(batch)), y.size), y.ravel()
 
     def cdf(some: Integers, table: Floats) -> Floats:
