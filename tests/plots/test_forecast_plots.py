@@ -59,7 +59,7 @@ def test_many_rows_are_thinned_to_a_density_over_the_covariate(ax, monkeypatch):
     plots.plot_bands(IsotonicDistributionalRegressor(increasing=False).fit(x, -x), x, -x, ax=ax)
     drawn, median = ax.lines[0].get_data()
     np.testing.assert_array_equal(median, -drawn)
-    assert (ax.collections[-1].get_array() ** 2.5).sum() == pytest.approx(6000)
+    assert np.nansum(ax.collections[-1].get_array()) == 6000
     assert ax.get_xlabel() == "dose"
 
 

@@ -6,21 +6,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from condist._pipelines import predict_distribution, reach
-from condist._typing import Floats, Table
+from condist._typing import Table
 from condist.data.tables import take_rows
 from condist.plots.canvas import (
+    POINTS,
     Axes,
     band_levels,
     draw_bands,
     draw_data,
-    literal,
-    name_of,
     new_axes,
+    padded,
+    spread_over,
 )
+from condist.plots.labels import literal, name_of
 from condist.plots.rows import thinned
 
 _MOST_DOTS = 5000
-_CURVE_POINTS = 300
+_WILD = 0.001
 
 
 def plot_bands(
@@ -49,12 +51,8 @@ def plot_bands(
     sign = 1 if getattr(estimator, "increasing", True) else -1
     if (index := sign * estimator.predict_index(table)).ndim > 1:
         raise ValueError("model has a partial order, and so no single index to draw bands over.")
-    (left, right), (bottom, top) = _view(index), _view(observed)
-
     order = np.argsort(index)
-    even = index[order].searchsorted(np.linspace(left, right, _CURVE_POINTS))
-    ranks = np.linspace(0, len(order) - 1, _CURVE_POINTS).astype(int)
-    rows = order[np.union1d(np.minimum(even, len(order) - 1), ranks)]
+    rows = order[spread_over(index[order])]
     forecast = predict_distribution(estimator, take_rows(table, rows))
 
     ax = ax or new_axes(1)[0]
@@ -62,22 +60,16 @@ def plot_bands(
     if len(index) <= _MOST_DOTS:
         draw_data(ax, index, observed)
     else:
-        counts, *edges = np.histogram2d(index, observed, 120, [(left, right), (bottom, top)])
-        shades = np.ma.masked_equal(counts.T, 0) ** 0.4
-        ax.pcolormesh(
-            *edges, shades, cmap="Greys", vmin=0, vmax=1.6 * shades.max(), rasterized=True
-        )
-        ax.set(xlim=(left, right), ylim=(bottom, top))
+        from matplotlib.colors import PowerNorm
+
+        # A few wild values must not squeeze the density into one cell.
+        view = [padded(np.quantile(v, [_WILD, 1 - _WILD])) for v in (index, observed)]
+        style: Any = {"cmap": "Greys", "norm": PowerNorm(0.5, 0), "zorder": 0, "rasterized": True}
+        ax.hist2d(index, observed, POINTS, view, cmin=1, alpha=0.5, **style)
+        ax.set(xlim=view[0], ylim=view[1])
     ax.set(xlabel=_index_name(estimator, X), ylabel=name_of(y, "response"))
     ax.legend(loc="upper left" if sign > 0 else "upper right")
     return ax
-
-
-def _view(values: Floats) -> tuple[float, float]:
-    """A range for the density, which a few wild values must not squeeze into one cell."""
-    low, high = np.quantile(values, [0.001, 0.999])
-    margin = 0.05 * (high - low) or 0.5
-    return low - margin, high + margin
 
 
 def _index_name(estimator: Any, X: Table) -> str:

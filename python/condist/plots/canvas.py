@@ -1,7 +1,5 @@
-"""What all plots share."""
+"""The axes, and each kind of thing that is drawn on them."""
 
-from collections.abc import Iterable
-from datetime import UTC, datetime, tzinfo
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +15,11 @@ if TYPE_CHECKING:
 #: An alias is evaluated lazily, so signatures can be read without matplotlib.
 type Axes = axes.Axes
 
-_MOST_NAMED = 20
+#: How many points trace a curve.
+POINTS = 100
+#: The style of a line that others are compared with.
+REFERENCE: dict[str, Any] = {"color": "darkgray", "linewidth": 1}
+_OPACITY = 0.2
 
 
 def new_axes(count: int) -> list[Axes]:
@@ -29,80 +31,32 @@ def new_axes(count: int) -> list[Axes]:
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
-def literal(text: str) -> str:
-    """Text that matplotlib will not read as mathematics."""
-    return text.replace("$", r"\$")
+def padded(values: ArrayLike) -> tuple[float, float]:
+    """The range of some values, with a margin."""
+    low, high = np.minmax(values)
+    margin = 0.05 * (high - low) or 0.5
+    return low - margin, high + margin
 
 
-def label_categories(ax: Axes, names: Iterable[str]) -> None:
-    """Name the places 0, 1, ... along the x axis."""
-    texts = list(map(literal, names))
-    ax.set_xticks(range(len(texts)), texts, rotation=90 if sum(map(len, texts)) > 35 else 0)
-
-
-def as_dates(days: Floats) -> NDArray[np.datetime64]:
-    return np.rint(days * 86_400_000).astype("datetime64[ms]")
-
-
-def zone_of(times: Any) -> tzinfo | None:
-    """The time zone of the first of some dates."""
-    first = next(iter(times))
-    first = first.as_py() if hasattr(first, "as_py") else first
-    first = datetime.fromisoformat(first.strip()) if isinstance(first, str) else first
-    return getattr(first, "tzinfo", None)
-
-
-def counts_periods(ax: Axes) -> bool:
-    """Whether pandas has drawn a regular series, and so the x axis counts its periods."""
-    return type(ax.xaxis.get_converter()).__name__ == "PeriodConverter"  # type: ignore[no-untyped-call]
-
-
-def place_dates(ax: Axes, days: Floats, zone: tzinfo | None = None) -> NDArray[Any]:
-    """Where dates lie on the x axis."""
-    if not counts_periods(ax):
-        return as_dates(days)
-    # Periods follow the local clock.
-    local = [d.replace(tzinfo=UTC).astimezone(zone or UTC) for d in as_dates(days).tolist()]
-    places = np.asarray(ax.convert_xunits([date.replace(tzinfo=None) for date in local]))  # type: ignore[no-untyped-call]
-    if len(np.unique(places)) < len({date.replace(tzinfo=None) for date in local}):
-        raise ValueError(
-            "The times are finer than the periods that pandas has drawn on ax. Draw that series "
-            "with plot(x_compat=True)."
-        )
-    ax.autoscale(axis="x")
-    return places
-
-
-def label_dates(ax: Axes, zone: tzinfo | None = None) -> None:
-    """Give the x axis date labels that are short enough not to overlap."""
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-    if counts_periods(ax):
-        return
-    locator = AutoDateLocator(zone, minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
-
-
-def name_of(values: object, default: str) -> str:
-    """The name of a pandas or polars series, as a label."""
-    name = getattr(values, "name", None)
-    return literal(name) if isinstance(name, str) and name else default
+def spread_over(values: Floats) -> Integers:
+    """Places in sorted values, of which half are even in value and half in rank."""
+    even = values.searchsorted(np.linspace(values[0], values[-1], POINTS))
+    return np.union1d(even, np.linspace(0, len(values) - 1, POINTS).astype(int))
 
 
 def draw_data(ax: Axes, x: Any, y: Floats) -> None:
-    size = float(np.clip(3000 / len(y), 2, 14))
-    ax.scatter(x, y, size, color="0.15", alpha=0.5, linewidths=0, zorder=3, rasterized=True)
+    """The more rows, the smaller their dots."""
+    size = max(100 / np.sqrt(len(y) + 1), 2)
+    ax.scatter(x, y, size, color="0.3", alpha=0.5, linewidths=0, rasterized=True)
 
 
-def commonest(codes: Floats) -> Integers:
-    """The categories that an axis has room to name, in their own order."""
-    counts = np.bincount(codes[np.isfinite(codes)].astype(np.intp))
-    return np.sort(
-        np.argsort(counts, stable=True, descending=True)[
-            : min(_MOST_NAMED, np.count_nonzero(counts))
-        ]
-    )
+def draw_band(ax: Axes, x: Any, low: Any, high: Any, color: Any = "0.3", **style: Any) -> None:
+    ax.fill_between(x, low, high, color=color, linewidth=0, **{"alpha": _OPACITY} | style)
+
+
+def draw_map(ax: Axes, points: list[NDArray[Any]], value: Floats, label: str, **style: Any) -> None:
+    """Filled contours of a table with a row for each of the first ``points``."""
+    ax.figure.colorbar(ax.contourf(*points, value.T, 20, **style), ax=ax, label=label)
 
 
 def band_levels(coverages: ArrayLike) -> Floats:
@@ -116,11 +70,17 @@ def draw_bands(ax: Axes, x: NDArray[Any], levels: Floats, quantiles: Floats) -> 
     count, finite = len(levels) // 2, quantiles[np.isfinite(quantiles)]
     if len(finite) and np.isposinf(quantiles).any():
         # A band that ends after the follow-up runs off the top.
-        margin = 0.1 * np.ptp(finite) or 0.5
-        ax.set_ylim(finite.min() - margin, finite.max() + margin)
-        quantiles = np.minimum(quantiles, finite.max() + 2 * margin)
+        bottom, top = ax.set_ylim(padded(finite))
+        quantiles = np.minimum(quantiles, padded([bottom, top])[1])
     for k in range(count):
-        style: Any = {"color": "C0", "alpha": 0.2 + 0.2 * k / count, "linewidth": 0, "zorder": 2}
         label = f"{100 * (levels[-1 - k] - levels[k]):g}% band"
-        ax.fill_between(x, quantiles[:, k], quantiles[:, -1 - k], label=label, **style)
-    ax.plot(x, quantiles[:, count], color="C0", label="median", zorder=4)
+        draw_band(
+            ax,
+            x,
+            quantiles[:, k],
+            quantiles[:, -1 - k],
+            "C0",
+            label=label,
+            alpha=_OPACITY * (1 + k / count),
+        )
+    ax.plot(x, quantiles[:, count], color="C0", label="median")

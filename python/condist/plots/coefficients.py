@@ -9,7 +9,8 @@ from condist._typing import Table
 from condist.data import check_share
 from condist.index.estimators.linear import LinearIndexEstimator
 from condist.index.inference.bands import Bands
-from condist.plots.canvas import Axes, literal, new_axes
+from condist.plots.canvas import REFERENCE, Axes, new_axes
+from condist.plots.labels import literal
 
 _MOST_SHOWN = 30
 
@@ -66,13 +67,13 @@ def plot_coefficients(
 
     if ax is None:
         ax = new_axes(1)[0]
-        ax.figure.set_size_inches(5.2, 1.2 + 0.24 * max(len(shown), 5))  # type: ignore[union-attr]
-    ax.axvline(0, color="0.7", linewidth=0.8)
+        ax.figure.set_size_inches(5, 1 + max(len(shown), 4) / 4)  # type: ignore[union-attr]
+    ax.axvline(0, **REFERENCE)
     ax.hlines(places, *values[1:, shown], color="C0")
-    ax.plot(values[0, shown], places, "o", color="C0", markersize=4)
+    ax.plot(values[0, shown], places, "o", color="C0")
     ax.set_yticks(places, [literal(name) for name in np.array(schema.indicator_labels)[shown]])
     label = "coefficient" if X is None else "coefficient times standard deviation"
-    ax.set(xlabel=label, ylim=(places[-1] - 0.6, 0.6))
+    ax.set(xlabel=label, ylim=(places[-1] - 0.5, 0.5))
     if len(shown) < len(coef):
         ax.set_title(f"The largest {len(shown)} of {len(coef)}")
     return ax

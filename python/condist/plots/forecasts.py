@@ -13,8 +13,9 @@ from condist.distributions import Distributions
 from condist.metrics.calibration import reliability_curve
 from condist.metrics.censored import observations_of
 from condist.metrics.observations import Observations
-from condist.plots.canvas import Axes, name_of, new_axes
-from condist.plots.rows import curves_to_draw, pit_of
+from condist.plots.canvas import POINTS, REFERENCE, Axes, draw_band, new_axes, padded
+from condist.plots.labels import name_of
+from condist.plots.rows import CHANCE, curves_to_draw, pit_of, steps_of
 
 
 def plot_cdfs(
@@ -32,15 +33,12 @@ def plot_cdfs(
     ax : matplotlib axes, optional
     """
     shown, texts = curves_to_draw(forecast, labels)
-    quantiles = shown.quantiles(np.linspace(0.005, 0.995, 199))
-    finite = quantiles[np.isfinite(quantiles)]
-    if finite.size == 0:
+    if not len(steps := steps_of(shown)):
         raise ValueError("These distributions have no finite quantiles to draw.")
-    margin = 0.04 * np.ptp(finite) or 0.5
-    grid = np.union1d(finite, np.linspace(finite.min() - margin, finite.max() + margin, 400))
+    grid = np.union1d(steps, np.linspace(*padded(steps), POINTS))
 
     ax = ax or new_axes(1)[0]
-    lines = ax.plot(grid, shown.cdf_grid(grid).T, drawstyle="steps-post", linewidth=1.2)
+    lines = ax.plot(grid, shown.cdf_grid(grid).T, drawstyle="steps-post")
     ax.legend(lines, texts, fontsize="small", loc="lower right")
     ax.set(xlabel="response", ylabel="predicted distribution function")
     return ax
@@ -68,14 +66,11 @@ def plot_pit(
     size = observed.effective_size()
 
     ax = ax or new_axes(1)[0]
-    ax.bar(edges[:-1], heights, 1 / bins, align="edge", color="C0", alpha=0.7, edgecolor="white")
-    ax.axhspan(
-        *np.array(binom.interval(0.95, size, 1 / bins)) * bins / size, color="0.3", alpha=0.2
-    )
-    ax.axhline(1, color="0.2", linewidth=0.8)
-    ax.set(
-        xlim=(0, 1), xlabel=f"probability integral transform of {name_of(y, 'y')}", ylabel="density"
-    )
+    ax.bar(edges[:-1], heights, 1 / bins, align="edge", color="C0", alpha=0.5, edgecolor="white")
+    draw_band(ax, [0, 1], *np.array(binom.interval(CHANCE, size, 1 / bins)) * bins / size)
+    ax.axhline(1, **REFERENCE)
+    name = name_of(y, "y")
+    ax.set(xlim=(0, 1), xlabel=f"probability integral transform of {name}", ylabel="density")
     return ax
 
 
@@ -99,15 +94,10 @@ def plot_reliability(
     curves = [reliability_curve(y, forecast, t, sample_weight=sample_weight) for t in points]
 
     ax = ax or new_axes(1)[0]
-    ax.plot([0, 1], [0, 1], color="0.6", linewidth=0.8)
+    ax.plot([0, 1], [0, 1], **REFERENCE)
     for threshold, curve in zip(points, curves, strict=True):
-        marker = "o" if len(curve.predicted) <= 30 else ""
-        ax.plot(
-            *curve,
-            marker=marker,
-            markersize=3,
-            label=f"{name_of(y, 'y')} \N{LESS-THAN OR EQUAL TO} {threshold:.5g}",
-        )
+        label = f"{name_of(y, 'y')} \N{LESS-THAN OR EQUAL TO} {threshold:.5g}"
+        ax.plot(*curve, marker=".", label=label)
     ax.set(xlabel="predicted probability", ylabel="observed frequency")
     ax.legend(loc="upper left")
     return ax
@@ -128,12 +118,11 @@ def plot_exceedances(
     """
     observed = Observations.of(y, forecast, sample_weight)
     pit, size = pit_of(forecast, observed.y, rng), observed.effective_size()
-    chances = np.geomspace(min(0.5 / size, 0.01), 0.2, 60)
+    chances = np.geomspace(min(0.5 / size, 0.01), 0.2)
 
     ax, name = ax or new_axes(1)[0], name_of(y, "y")
-    low, high = np.maximum(binom.interval(0.95, size, chances), 0.1) / size
-    ax.fill_between(chances, low, high, color="0.3", alpha=0.2, linewidth=0)
-    ax.plot(chances, chances, color="0.6", linewidth=0.8)
+    draw_band(ax, chances, *np.maximum(binom.interval(CHANCE, size, chances), 0.5) / size)
+    ax.plot(chances, chances, **REFERENCE)
     for side, tail in ("above", 1 - pit), ("below", pit):
         shares = np.array([observed.mean(tail <= chance) for chance in chances])
         ax.plot(chances, np.where(shares > 0, shares, np.nan), label=f"{name} {side} its quantile")

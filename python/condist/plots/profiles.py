@@ -1,12 +1,11 @@
 """Predicted quantiles along one column, or over time."""
 
-from datetime import tzinfo
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from condist._pipelines import predict_distribution
 from condist._typing import Floats, Integers, Table
@@ -18,22 +17,25 @@ from condist.data.training import TrainingTable
 from condist.distributions import Distributions
 from condist.metrics.observations import check_forecast
 from condist.plots.canvas import (
+    POINTS,
     Axes,
-    as_dates,
     band_levels,
-    commonest,
     draw_bands,
     draw_data,
+    new_axes,
+    spread_over,
+)
+from condist.plots.labels import (
+    commonest,
+    label_axes,
     label_categories,
-    label_dates,
     literal,
     name_of,
-    new_axes,
     place_dates,
+    positions,
     zone_of,
 )
 
-_POINTS = 100
 #: The quantiles are averaged over this many rows, which fixes them to a tenth of their spread.
 _AVERAGED_ROWS = 100
 
@@ -66,23 +68,17 @@ def plot_quantiles(
     ax : matplotlib axes, optional
     """
     levels = band_levels(coverages)
-    name, values, categories, is_date, points, quantiles = _profile(
-        model, X, column, levels, average
-    )
+    name, values, categories, x, quantiles = _profile(model, X, column, levels, average)
 
     ax = ax or new_axes(1)[0]
-    place: Any = as_dates if is_date else np.asarray
-    if categories or (len(points) <= 2 and not is_date):
-        sides = np.add.outer(np.arange(len(points)), [-0.35, 0.35, np.nan]).ravel()
+    if categories or (len(x) <= 2 and x.dtype.kind != "M"):
+        sides = np.add.outer(np.arange(len(x)), [-1 / 3, 1 / 3, np.nan]).ravel()
         draw_bands(ax, sides, levels, quantiles.repeat(3, axis=0))
-        label_categories(ax, [categories[int(p)] if categories else f"{p:g}" for p in points])
-        values = np.where(np.isin(values, points), points.searchsorted(values), np.nan)
+        label_categories(ax, [categories[int(p)] if categories else f"{p:g}" for p in x])
+        values = np.where(np.isin(values, x), x.searchsorted(values), np.nan)
     else:
-        draw_bands(ax, place(points), levels, quantiles)
-    if y is not None:
-        known = np.isfinite(values)
-        draw_data(ax, place(values[known]), as_vector(y, "y", len(values))[known])
-    return _labelled(ax, name, y, is_date)
+        draw_bands(ax, x, levels, quantiles)
+    return _with_rows(ax, name, values, x, y)
 
 
 def plot_centiles(
@@ -100,18 +96,14 @@ def plot_centiles(
     rows are drawn too.
     """
     chances = as_levels(levels, "levels").ravel()
-    name, values, categories, is_date, points, quantiles = _profile(model, X, against, chances)
+    name, values, categories, x, quantiles = _profile(model, X, against, chances)
     if categories:
         raise ValueError(f"A centile chart needs a numeric column, but {against!r} has categories.")
-    place: Any = as_dates if is_date else np.asarray
-    ax, x = ax or new_axes(1)[0], place(points)
+    ax = ax or new_axes(1)[0]
     for level, curve in zip(chances, quantiles.T, strict=True):
         ax.plot(x, curve, color="C0", linewidth=2 if level == 0.5 else 1)
         ax.annotate(f" {100 * level:g}", (x[-1], curve[-1]), va="center", fontsize="small")
-    if y is not None:
-        known = np.isfinite(values)
-        ax.scatter(place(values[known]), as_vector(y, "y", len(known))[known], 4, "0.6", zorder=0)
-    return _labelled(ax, name, y, is_date)
+    return _with_rows(ax, name, values, x, y)
 
 
 def plot_fan(
@@ -148,7 +140,8 @@ def plot_fan(
     draw_bands(ax, x, levels, forecast.quantiles(levels)[order])
     if observed is not None:
         draw_data(ax, x, observed[order])
-    return _labelled(ax, name_of(times, "time"), y, "dates" in kind, zone)
+    ax.legend()
+    return label_axes(ax, x, name_of(times, "time"), name_of(y, "response"), zone)
 
 
 class _Profile(NamedTuple):
@@ -157,8 +150,7 @@ class _Profile(NamedTuple):
     name: str
     values: Floats
     categories: tuple[str, ...] | None
-    is_date: bool
-    points: Floats
+    points: NDArray[Any]
     quantiles: Floats
 
 
@@ -175,10 +167,8 @@ def _profile(
     points, firsts = np.unique(values[known], return_index=True)
     if categories:
         points, firsts = (a[np.isin(points, commonest(values))] for a in (points, firsts))
-    elif len(points) > _POINTS:
-        even = points.searchsorted(np.linspace(points[0], points[-1], _POINTS // 2))
-        chosen = np.union1d(even, np.linspace(0, len(points) - 1, _POINTS // 2).astype(int))
-        points, firsts = points[chosen], firsts[chosen]
+    elif len(points) > POINTS:
+        points, firsts = (a[spread_over(points)] for a in (points, firsts))
 
     if average:
         some = np.random.default_rng(0).permutation(len(values))[:_AVERAGED_ROWS]
@@ -191,8 +181,8 @@ def _profile(
     sources[j] = np.repeat(known[firsts], sources.shape[1] // len(points))
     quantiles = predict_distribution(model, _assembled(X, sources, owners)).quantiles(levels)
     quantiles = quantiles.reshape(len(points), -1, len(levels)).mean(axis=1)
-    is_date = "dates" in table.kinds[j]
-    return _Profile(literal(labels[j]), values, categories, is_date, points, quantiles)
+    x = positions(points, "dates" in table.kinds[j])
+    return _Profile(literal(labels[j]), values, categories, x, quantiles)
 
 
 def _typical_row(values: Floats, categories: tuple[str, ...] | None) -> int:
@@ -220,10 +210,10 @@ def _assembled(X: Table, sources: Integers, owners: Integers) -> Table:
     return np.take_along_axis(array.reshape(len(array), -1), sources.T, axis=0)
 
 
-def _labelled(ax: Axes, name: str, y: object, has_dates: bool, zone: tzinfo | None = None) -> Axes:
-    if has_dates:
-        label_dates(ax, zone)
-    ax.set(xlabel=name, ylabel=name_of(y, "response"))
+def _with_rows(ax: Axes, name: str, values: Floats, x: NDArray[Any], y: ArrayLike | None) -> Axes:
+    if y is not None:
+        known, observed = np.isfinite(values), as_vector(y, "y", len(values))
+        draw_data(ax, positions(values[known], x.dtype.kind == "M"), observed[known])
     if ax.get_legend_handles_labels()[0]:
         ax.legend()
-    return ax
+    return label_axes(ax, x, name, name_of(y, "response"))

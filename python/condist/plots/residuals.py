@@ -13,17 +13,16 @@ from condist.data import Dataset, as_vector
 from condist.data.arguments import as_array, read_numbers
 from condist.data.schema import position_of
 from condist.data.tables import count_rows
-from condist.plots.canvas import (
-    Axes,
-    as_dates,
+from condist.plots.canvas import REFERENCE, Axes, draw_band, new_axes, padded
+from condist.plots.labels import (
     commonest,
+    label_axes,
     label_categories,
-    label_dates,
     literal,
     name_of,
-    new_axes,
+    positions,
 )
-from condist.plots.rows import pit_of, thinned
+from condist.plots.rows import CHANCE, pit_of, thinned
 
 _LEVELS = np.array([0.1, 0.5, 0.9])
 _MOST_BINS = 20
@@ -40,10 +39,8 @@ class _Variable(NamedTuple):
         if self.categories:
             kept = commonest(self.values)
             return np.where(np.isin(self.values, kept), kept.searchsorted(self.values), -1)
-        values, found = (
-            self.values[is_known := ~np.isnan(self.values)],
-            np.full(len(self.values), -1),
-        )
+        is_known, found = ~np.isnan(self.values), np.full(len(self.values), -1)
+        values = self.values[is_known]
         count = int(np.clip(len(values) ** 0.5 / 3, 2, _MOST_BINS))
         edges = np.unique(np.quantile(values, np.arange(1, count) / count))
         # Rows on an edge get a bin of their own if they are many, as the zeros of a count may be.
@@ -96,35 +93,24 @@ def plot_residuals(
     # Each point is one order statistic, so its law is a beta distribution.
     ranks = np.clip(np.rint(_LEVELS * (sizes + 1)), 1, sizes).astype(int)
     points = np.array([np.sort(pit[m])[r - 1] for m, r in zip(members, ranks, strict=True)])
-    lower, upper = beta.interval(0.95, ranks, sizes + 1 - ranks)
+    lower, upper = beta.interval(CHANCE, ranks, sizes + 1 - ranks)
 
     ax = ax or new_axes(1)[0]
-    x: Any = as_dates(centres) if variable.is_date else centres
-    if variable.is_date:
-        label_dates(ax)
+    x = positions(centres, variable.is_date)
     if variable.categories:
         x = np.arange(len(centres))
         label_categories(ax, [variable.categories[int(code)] for code in centres])
     for k, level in reversed(list(enumerate(_LEVELS))):
         if variable.categories or len(x) < 3:
-            ax.vlines(x, lower[:, k], upper[:, k], color="0.85", linewidth=8)
+            ax.vlines(x, lower[:, k], upper[:, k], color="lightgray", linewidth=10)
         else:
-            ax.fill_between(x, lower[:, k], upper[:, k], color="0.85", linewidth=0)
-        ax.axhline(level, color="0.6", linewidth=0.8)
-        style = "o" if variable.categories else "o-"
-        ax.plot(
-            x,
-            points[:, k],
-            style,
-            markersize=4,
-            color=f"C{(1, 0, 2)[k]}",
-            label=f"{level:.0%} quantile",
-        )
-    ax.set(
-        xlabel=variable.name, ylabel=f"PIT of {name_of(y, 'y')}", ylim=(-0.02, 1.2), yticks=_LEVELS
-    )
+            draw_band(ax, x, lower[:, k], upper[:, k])
+        ax.axhline(level, **REFERENCE)
+        style = "o" if variable.categories else ".-"
+        ax.plot(x, points[:, k], style, label=f"{level:.0%} quantile")
+    ax.set(ylim=(padded([0, 1])[0], 1.2), yticks=_LEVELS)
     ax.legend(loc="upper center", ncols=3, fontsize="x-small", frameon=False, columnspacing=1)
-    return ax
+    return label_axes(ax, x, variable.name, f"PIT of {name_of(y, 'y')}")
 
 
 def _columns(X: Table) -> dict[str, _Variable]:

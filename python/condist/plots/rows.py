@@ -9,14 +9,16 @@ from condist._typing import Floats, Integers, Seed, Table
 from condist.data import as_vector
 from condist.data.tables import count_rows, take_rows
 from condist.distributions import Distributions
+from condist.distributions.steps import EVER
 from condist.metrics.observations import check_forecast
-from condist.plots.canvas import literal
+from condist.plots.canvas import POINTS
+from condist.plots.labels import legend_text
 
 #: More rows would take longer to predict, and change no pixel that matters.
 _MOST_ROWS = 200_000
 _MOST_CURVES = 8
-#: Past every finite time, but short of the mass that a survival curve leaves at infinity.
-EVER = 1e150
+#: How often a point of a calibrated forecast lies within a plot's grey band.
+CHANCE = 0.95
 
 
 def thinned(X: Table, y: ArrayLike) -> tuple[Table, Floats, Integers]:
@@ -45,9 +47,15 @@ def curves_to_draw(
         some = forecast[rows := rows[:: 1 + len(rows) // 10_000]]
         ranks = (np.arange(_MOST_CURVES) + 0.5) * len(rows) / _MOST_CURVES
         rows = rows[np.lexsort((some.ccdf(EVER), some.median()))[ranks.astype(int)]]
-    # The space keeps matplotlib from hiding a name that starts with an underscore.
-    texts = [f"row {row}" if names is None else f" {literal(str(names[row]))}" for row in rows]
+    texts = [f"row {row}" if names is None else legend_text(names[row]) for row in rows]
     return forecast[rows], texts
+
+
+def steps_of(forecast: Distributions) -> Floats:
+    """Finite values between which no row's distribution function rises by much."""
+    levels = np.linspace(0, 1, 4 * POINTS + 1)[1:-1, None] * forecast.cdf(EVER)
+    steps = forecast.icdf(levels)
+    return steps[np.isfinite(steps)]
 
 
 def pit_of(forecast: Distributions, y: Floats, rng: Seed) -> Floats:

@@ -6,14 +6,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from condist._typing import Table
-from condist.plots.canvas import Axes, label_dates, literal, new_axes
+from condist.plots.canvas import POINTS, Axes, draw_map, new_axes
+from condist.plots.labels import label_axes, literal
 from condist.plots.splines import draw_lines, find_term, on_grid
 from condist.splines.estimators.base import SplineModel
 from condist.splines.estimators.reports import line_of
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.tensor import Space
-
-_POINTS = 100
 
 
 def plot_surface(
@@ -36,13 +35,12 @@ def plot_surface(
     margins = function.space.margins
     if len(margins) != 2 or any(m.levels is not None or m.column is None for m in margins):
         raise ValueError(f"A surface needs the product of two numeric columns, but has {term!r}.")
-    names, points, value, _ = on_grid(model, function, _POINTS)
+    names, points, value, _ = on_grid(model, function)
     low, high = np.transpose([margin.edges[[0, -1]] for margin in margins])
     rows = (np.column_stack(function.space.columns(model._read_table(X))) - low) / (high - low)
-    distances = KDTree(rows).query(np.indices(value.shape).T / (_POINTS - 1))[0]
+    distances = KDTree(rows).query(np.indices(value.shape).T / (POINTS - 1))[0]
     ax = ax or new_axes(1)[0]
-    filled = ax.contourf(*points, np.ma.masked_where(distances > too_far, value.T), 20)
-    ax.figure.colorbar(filled, ax=ax, label=model._eta_name, format="%.3g")
+    draw_map(ax, points, np.ma.masked_where(too_far < distances.T, value), model._eta_name)
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]), title=literal(term))
     return ax
 
@@ -69,11 +67,8 @@ def plot_varying_coefficient(model: SplineModel[Any], term: str, *, ax: Axes | N
         whole.covariance[entries],
         whole.inner_product[entries],
     ).rescaled(line_of(line)[1] if line.levels is None else unit)
-    _, (points,), value, error = on_grid(model, slope, _POINTS)
+    _, (points,), value, error = on_grid(model, slope)
     ax = ax or new_axes(1)[0]
-    draw_lines(ax, points, value[:, None], error[:, None])
-    if points.dtype.kind == "M":
-        label_dates(ax)
+    draw_lines(ax, points, value, error)
     name = line.label if line.levels is None else f"{line.label}={line.level_names[1]}"
-    ax.set(xlabel=literal(other.label), ylabel=literal(f"coefficient of {name}"))
-    return ax
+    return label_axes(ax, points, literal(other.label), literal(f"coefficient of {name}"))

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats, Table
-from condist.plots.canvas import Axes, as_dates, label_categories, label_dates, literal, new_axes
+from condist.plots.canvas import POINTS, REFERENCE, Axes, draw_band, draw_data, draw_map, new_axes
+from condist.plots.labels import label_axes, label_categories, legend_text, literal, positions
 from condist.splines.estimators.base import SplineModel
 from condist.splines.estimators.classification import SplineClassifier
 from condist.splines.estimators.regression import SplineRegressor
@@ -54,7 +55,9 @@ def find_term(model: SplineModel[Any], term: str) -> Term:
     return terms[term]
 
 
-def on_grid(model: SplineModel[Any], component: FittedFunction, points: int = 100) -> ComponentGrid:
+def on_grid(
+    model: SplineModel[Any], component: FittedFunction, points: int = POINTS
+) -> ComponentGrid:
     """A function of some of a model's variables, across their ranges."""
     margins = component.space.margins
     axes = [
@@ -108,32 +111,22 @@ def plot_component(
     if len(names) == 2 and _is_categorical(points[0]) and not _is_categorical(points[1]):
         names, points, value, error = names[::-1], points[::-1], value.T, error.T
 
-    effect = f"effect on the {model._eta_name.partition(',')[0]}"
+    ylabel = f"effect on the {model._eta_name.partition(',')[0]}"
     if len(names) == 2 and not _is_categorical(points[1]):
-        reach = np.abs(value).max() or 1
-        filled = ax.contourf(*points, value.T, np.linspace(-reach, reach, 22), cmap="RdBu_r")
-        ax.figure.colorbar(filled, ax=ax, label=effect, format="%.2g")
-        ax.set_ylabel(literal(names[1]))
+        from matplotlib.colors import CenteredNorm
+
+        draw_map(ax, points, value, ylabel, cmap="RdBu_r", norm=CenteredNorm())
+        ylabel = literal(names[1])
     else:
-        lines = draw_lines(
-            ax, points[0], value.reshape(len(value), -1), error.reshape(len(value), -1)
-        )
+        lines = draw_lines(ax, points[0], value, error)
         if len(names) == 2 and len(lines) <= _MOST_IN_LEGEND:
-            # The space keeps matplotlib from hiding a name that starts with an underscore.
-            ax.legend(lines, [f" {literal(name)}" for name in points[1]], title=literal(names[1]))
-        ax.set_ylabel(effect)
+            ax.legend(lines, map(legend_text, points[1]), title=literal(names[1]))
     if y is not None and X is None:
         raise ValueError("Partial residuals need X beside y.")
-    if (
-        X is not None
-        and term in _plottable(model)
-        and len(model._named(find_term(model, term))) == 1
-    ):
-        _draw_rows(ax, model, find_term(model, term), X, y)
-    if points[0].dtype.kind == "M":
-        label_dates(ax)
-    ax.set(xlabel=literal(names[0]), title=literal(title))
-    return ax
+    if X is not None and len(model._named(own := _plottable(model).get(term, ()))) == 1:
+        _draw_rows(ax, model, own, X, y)
+    ax.set_title(literal(title))
+    return label_axes(ax, points[0], literal(names[0]), ylabel)
 
 
 def plot_components(
@@ -168,9 +161,7 @@ def _draw_rows(
     values = matrix[:, margin.column]
     x = margin.coordinates(values) if margin.levels is not None else shown(model, margin, values)
     if margin.levels is None:
-        ax.scatter(
-            x, np.full(len(x), 0.02), 30, "0.3", marker="|", transform=ax.get_xaxis_transform()
-        )
+        ax.scatter(x, np.zeros(len(x)), marker="|", color="0.3", transform=ax.get_xaxis_transform())
     if y is None:
         return
     if isinstance(model, SplineRegressor):
@@ -182,22 +173,21 @@ def _draw_rows(
             "Only a regression and a classifier of two classes have partial residuals."
         )
     heights = model._component(term).values([values], len(values), 1)
-    ax.scatter(x, heights + model.residuals(X, y, "response") / slopes, 4, "0.6", zorder=0)
+    draw_data(ax, x, heights + model.residuals(X, y, "response") / slopes)
 
 
 def shown(model: SplineModel[Any], margin: Margin, values: Floats) -> NDArray[Any]:
     """A variable's values as a reader knows them."""
     if margin.levels is not None:
         return np.array(margin.level_names)
-    if dict(zip(model._model.schema.labels, model._model.schema.is_date, strict=True)).get(
-        margin.label
-    ):
-        return as_dates(values)
-    return values
+    schema = model._model.schema
+    return positions(values, margin.column is not None and schema.is_date[margin.column])
 
 
 def draw_lines(ax: Axes, x: NDArray[Any], values: Floats, errors: Floats) -> list[Any]:
-    ax.axhline(0, color="0.7", linewidth=0.8)
+    """A curve or a set of points for each column, with two standard errors on each side."""
+    ax.axhline(0, **REFERENCE)
+    values, errors = values.reshape(len(x), -1), errors.reshape(len(x), -1)
     lines: list[Any] = []
     for k, (value, error) in enumerate(zip(values.T, errors.T, strict=True)):
         if _is_categorical(x):
@@ -206,8 +196,7 @@ def draw_lines(ax: Axes, x: NDArray[Any], values: Floats, errors: Floats) -> lis
             label_categories(ax, x)
         else:
             lines += ax.plot(x, value)
-            band = value - 2 * error, value + 2 * error
-            ax.fill_between(x, *band, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+            draw_band(ax, x, value - 2 * error, value + 2 * error, lines[-1].get_color())
     return lines
 
 

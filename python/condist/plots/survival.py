@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from condist.data import as_floats
 from condist.data.censoring import KaplanMeier, read_right_censored
 from condist.distributions import Distributions
-from condist.plots.canvas import Axes, new_axes
-from condist.plots.rows import EVER, curves_to_draw
+from condist.plots.canvas import POINTS, Axes, new_axes, padded
+from condist.plots.rows import curves_to_draw, steps_of
 
 
 def plot_survival(
@@ -38,23 +38,21 @@ def plot_survival(
     """
     shown, texts = curves_to_draw(forecast, labels)
     observed = None if y is None else read_right_censored(y, "y")
-    levels = np.linspace(0.0025, 0.9975, 399)[:, None] * shown.cdf(EVER)
-    steps = shown.icdf(levels)
-    steps = steps[np.isfinite(steps)]
+    steps = steps_of(shown)
     if horizon is None:
-        end = 1.04 * steps.max(initial=0) if observed is None else observed.stop.max(initial=0)
+        end = padded(np.append(0, steps))[1] if observed is None else observed.stop.max(initial=0)
     else:
         end = float(as_floats(horizon, "horizon"))
     if end <= 0:
         raise ValueError(f"Survival curves run from 0 to the horizon, but that is {end:g}.")
-    grid = np.union1d(np.clip(steps, 0, end), np.linspace(0, end, 400))
+    grid = np.union1d(np.clip(steps, 0, end), np.linspace(0, end, POINTS))
 
     ax = ax or new_axes(1)[0]
-    lines = ax.plot(grid, 1 - shown.cdf_grid(grid).T, drawstyle="steps-post", linewidth=1.2)
+    lines = ax.plot(grid, 1 - shown.cdf_grid(grid).T, drawstyle="steps-post")
     if observed is not None:
         curve = KaplanMeier.of(observed.stop, observed.event, np.ones(len(observed.stop)))
         lines += ax.plot(np.append(0, curve.times), curve.of_event, "k--", drawstyle="steps-post")
         texts.append("Kaplan-Meier")
     ax.legend(lines, texts, fontsize="x-small", ncols=1 + len(lines) // 4, columnspacing=1)
-    ax.set(xlabel="time", ylabel="survival probability", xlim=(0, end), ylim=(-0.02, 1.02))
+    ax.set(xlabel="time", ylabel="survival probability", xlim=(0, end), ylim=padded([0, 1]))
     return ax
