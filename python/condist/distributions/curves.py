@@ -9,8 +9,8 @@ from scipy.special import expit, ndtri
 from condist import _core
 from condist._threads import thread_count
 from condist._typing import Floats, Integers, Rows
-from condist.distributions.chained import measure_knots
 from condist.distributions.base import WithAtoms, WithDensity
+from condist.distributions.chained import measure_knots
 from condist.storage import Record
 from condist.weighting import Weighting, scale_of
 

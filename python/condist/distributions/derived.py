@@ -13,14 +13,13 @@ from sklearn.utils.metaestimators import available_if
 
 from condist._typing import Floats, Integers
 from condist.data import as_floats
-from condist.distributions.base import Distributions
+from condist.distributions.base import SLAB, Distributions
 from condist.distributions.curves import QuantileDistributions
 from condist.distributions.steps import jump
 from condist.weighting import Atoms, Weighting, scale_of
 
 #: A broken line through the quantiles at these levels has moments within about 1e-5.
 _FINE_LEVELS = expit(2 * np.sinh(np.linspace(-3.1, 3.1, 1501)))
-_ROWS_AT_ONCE = 2048
 
 
 def _if_parts_have[Method](name: str) -> Callable[[Method], Method]:
@@ -190,7 +189,9 @@ class TransformedDistributions(MappedDistributions, kind="transformed_forecast")
     transformer: Any
 
     def __post_init__(self) -> None:
-        quartiles = self._forward(self.parts[0][:_ROWS_AT_ONCE].quantiles([0.25, 0.75]))
+        quartiles = self._forward(
+            self.parts[0][: SLAB // len(_FINE_LEVELS)].quantiles([0.25, 0.75])
+        )
         if not (np.diff(quartiles) >= 0).all():
             raise ValueError("The transformer of the target must be increasing, and invertible.")
 
@@ -211,7 +212,7 @@ class TransformedDistributions(MappedDistributions, kind="transformed_forecast")
             table = np.maximum.accumulate(self._take(rows).quantiles(_FINE_LEVELS), axis=1)
             return statistic(QuantileDistributions.through(_FINE_LEVELS, table), rows)
 
-        return np.concatenate(list(map(of, self._slabs(_ROWS_AT_ONCE))), axis=-1)
+        return np.concatenate(list(map(of, self._slabs(SLAB // len(_FINE_LEVELS)))), axis=-1)
 
     @cached_property
     def _reach(self) -> tuple[Floats, Floats]:

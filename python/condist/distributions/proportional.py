@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 from condist._typing import Floats, Integers
 from condist.distributions.base import SLAB
-from condist.distributions.steps import Blend, SurvivalSteps
+from condist.distributions.steps import ROUNDING, Blend, SurvivalSteps
 
-#: A survival probability below this is zero but for rounding.
-_ZERO = 1e-12
 _NODES = chebpts1(20)
 _TO_WEIGHTS = np.linalg.inv(chebvander(_NODES, len(_NODES) - 1))
 
@@ -43,11 +41,11 @@ class ProportionalHazardsDistributions(SurvivalSteps, kind="cox_forecast"):
         return np.where(y == np.inf, 0.0, np.exp(-self._cumulative_hazard(y)))
 
     def _icdf(self, p: Floats) -> Floats:
-        needed = -np.log1p(_ZERO * (p > _ZERO) - p) / self.risks
+        needed = -np.log1p(ROUNDING * (p > ROUNDING) - p) / self.risks
         return np.append(self.times, np.inf)[self.baseline[1:].searchsorted(needed)]
 
     def _reaches_zero(self) -> NDArray[np.bool_]:
-        return np.exp(-self.risks * self.baseline[-1]) <= _ZERO
+        return np.exp(-self.risks * self.baseline[-1]) <= ROUNDING
 
     def _tables(self) -> Iterator[tuple[Integers, Floats, Blend]]:
         """A curve is analytic in the log risk, so the rows on a unit interval interpolate a few."""

@@ -15,6 +15,8 @@ from condist.weighting import Weighting, scale_of
 
 #: Past every finite time. A measure with more mass than the root of this before it is infinite.
 EVER = 1e150
+#: The allowance for rounding in a probability.
+ROUNDING = 1e-12
 
 #: From a table with a column for each curve, each row's weighted sum of the cells on its line.
 type Blend = Callable[[Floats, Any], Floats]

@@ -7,11 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from condist._typing import Floats, Integers, Rows
-from condist.distributions.steps import Blend, SurvivalSteps, count_up_to, integrals
+from condist.distributions.steps import ROUNDING, Blend, SurvivalSteps, count_up_to, integrals
 from condist.distributions.survival_fit import SurvivalFit
-
-#: The allowance for rounding in a probability.
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,7 +45,7 @@ class SurvivalDistributions(SurvivalSteps, kind="survival_forecast"):
         return np.subtract(1, np.add(first, second, out=first), out=first)
 
     def _icdf(self, p: Floats) -> Floats:
-        targets = np.where(p == 1, 1, np.maximum(p * (1 - _ROUNDING), 1e-300))
+        targets = np.where(p == 1, 1, np.maximum(p * (1 - ROUNDING), 1e-300))
         count, short = len(self.fit.thresholds), np.zeros(p.shape, np.intp)
         for bit in reversed(range(count.bit_length())):
             tried = np.minimum(short + (1 << bit), count)

@@ -8,11 +8,11 @@ from condist._typing import Floats
 from condist.data import as_floats, check_choice
 from condist.data.censoring import ranked
 from condist.distributions import Distributions
+from condist.distributions.base import SLAB
 from condist.metrics.censored import CensoredTimes
 
 #: Distributions are ranked by their probabilities at this many of the observed times.
 _TIMES = 64
-_ROWS_AT_ONCE = 1 << 14
 
 
 def concordance(
@@ -79,7 +79,7 @@ def concordance(
 def _mean_survival(forecast: Distributions, observed: CensoredTimes) -> Floats:
     levels = (np.arange(_TIMES) + 0.5) / _TIMES
     times = np.quantile(observed.stop, levels, method="inverted_cdf", weights=observed.shares)
-    slabs = forecast._slabs(_ROWS_AT_ONCE)
+    slabs = forecast._slabs(SLAB // _TIMES)
     risks = np.concatenate([forecast._take(rows).cdf_grid(times).mean(axis=1) for rows in slabs])
     # Mixtures of one and the same curve differ by rounding, and must tie.
     distinct, places = ranked(risks)
