@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from condist import Distributions
 from condist.data.censoring import KaplanMeier
+from condist.storage.states import state
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -66,3 +67,13 @@ def test_kaplan_meier_counts_a_row_only_after_its_entry():
     deaths = (JUMPS[:, None] == TIMES) @ (weights * event)
     curve = KaplanMeier.of(TIMES, event, weights, entry).of_event
     assert_allclose(curve[1:], np.cumprod(1 - deaths / at_risk), atol=1e-12)
+
+
+def test_a_stratified_forecast_of_format_2_opens():
+    curves = [
+        state("cox_forecast", origin=0.0, times=np.ones(1), baseline=np.r_[0, h], risks=np.empty(0))
+        for h in (0.1, 0.2, 0.3)
+    ]
+    strata, risks = np.array([2, 0, 2]), np.array([1.0, 2, 3])
+    saved = state("stratified_forecast", baselines=tuple(curves), strata=strata, risks=risks)
+    assert_allclose(condist._restore(2, saved).hazard(1), [0.3, 0.2, 0.9])

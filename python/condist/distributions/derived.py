@@ -272,17 +272,22 @@ class ConcatenatedDistributions(DerivedDistributions, kind="concatenated_forecas
         return means
 
     def _take(self, rows: Integers) -> Self:
-        within = np.empty(len(self), np.intp)
-        for members in self._members:
-            within[members] = np.arange(len(members))
         used, owners = np.unique(self.owners[rows], return_inverse=True)
         pairs = zip(used, _members(owners), strict=False)
-        parts = tuple(self.parts[j]._take(within[rows[own]]) for j, own in pairs)
+        parts = tuple(self.parts[j]._take(self._within[rows[own]]) for j, own in pairs)
         return type(self)(parts, owners)
 
     @cached_property
     def _members(self) -> list[Integers]:
         return _members(self.owners)
+
+    @cached_property
+    def _within(self) -> Integers:
+        """Each row's number in its part."""
+        within = np.empty(len(self), np.intp)
+        for members in self._members:
+            within[members] = np.arange(len(members))
+        return within
 
     mean = _by_part("mean")
     variance = _by_part("variance")

@@ -139,7 +139,7 @@ def jump(before: Floats, after: Floats) -> Floats:
 
 
 def count_up_to(steps: Floats, values: Floats) -> Rows:
-    return _core.count_up_to(steps, values.ravel(), 1).reshape(values.shape)
+    return _core.count_up_to(steps.ravel(), values.ravel(), 1).reshape(values.shape)
 
 
 def integrals(widths: Floats, table: Floats) -> Floats:

@@ -65,7 +65,7 @@ def plot_bands(
         # A few wild values must not squeeze the density into one cell.
         view = [padded(np.quantile(v, [_WILD, 1 - _WILD])) for v in (index, observed)]
         style: Any = {"cmap": "Greys", "norm": PowerNorm(0.5, 0), "zorder": 0, "rasterized": True}
-        ax.hist2d(index, observed, POINTS, view, cmin=1, alpha=0.5, **style)
+        ax.hist2d(index, observed, POINTS, range=view, cmin=1, alpha=0.5, **style)
         ax.set(xlim=view[0], ylim=view[1])
     ax.set(xlabel=_index_name(estimator, X), ylabel=name_of(y, "response"))
     ax.legend(loc="upper left" if sign > 0 else "upper right")

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from condist.storage.states import KIND, State, mapped
+import numpy as np
+
+from condist.storage.states import KIND, State, mapped, state
 
 type Migration = Callable[[State], State]
 
@@ -19,3 +21,10 @@ def migrated(value: Any) -> Any:
 
 def _migrates(*kinds: str) -> Callable[[Migration], None]:
     return lambda migration: _MIGRATIONS.update(dict.fromkeys(kinds, migration))
+
+
+@_migrates("stratified_forecast")
+def _(old: State) -> State:
+    used, owners = np.unique(old["strata"], return_inverse=True)
+    parts = (old["baselines"][j] | {"risks": old["risks"][old["strata"] == j]} for j in used)
+    return state("concatenated_forecast", parts=tuple(parts), owners=owners)

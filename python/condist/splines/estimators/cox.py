@@ -11,8 +11,8 @@ from condist._typing import Floats, Table
 from condist.data import check_choice
 from condist.data.blank_rows import skips_blank_rows
 from condist.data.schema import position_of
+from condist.distributions.derived import ConcatenatedDistributions
 from condist.distributions.proportional import ProportionalHazardsDistributions
-from condist.distributions.stratified import StratifiedDistributions
 from condist.risk_sets import RiskSets
 from condist.splines.estimators.survival import SurvivalModel
 from condist.splines.likelihoods.cox import LARGEST_LOG, Baseline, Cohort, Cox, stratum_starts
@@ -114,7 +114,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
 
     def predict_distribution(
         self, X: Table
-    ) -> ProportionalHazardsDistributions | StratifiedDistributions:
+    ) -> ProportionalHazardsDistributions | ConcatenatedDistributions:
         """The time to the first event for each row of X, with its covariates held fixed."""
         return self._forecast(self._read_table(X))
 
@@ -164,7 +164,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
 
     def _forecast(
         self, matrix: Floats
-    ) -> ProportionalHazardsDistributions | StratifiedDistributions:
+    ) -> ProportionalHazardsDistributions | ConcatenatedDistributions:
         risks, baseline = self._risks(matrix), self._model.context
         starts = stratum_starts(baseline.strata)
         parts = (np.split(a, starts) for a in (baseline.times, baseline.cumulative_hazard))
@@ -189,7 +189,9 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
             hazard = np.append(0, np.cumsum(sweep.jumps[::-1])) * np.exp(-sweep.level)
             places[is_new] = len(curves)
             curves.append(replace(curves[0], times=pooled.times, baseline=hazard))
-        return StratifiedDistributions(tuple(curves), places, risks)
+        used, owners = np.unique(places, return_inverse=True)
+        members = (replace(curves[j], risks=risks[places == j]) for j in used)
+        return ConcatenatedDistributions(tuple(members), owners)
 
     def _cumulative_errors(self, matrix: Floats, times: Floats) -> tuple[Floats, Floats]:
         cumulative = self._forecast(matrix).cumulative_hazard(times[:, None]).T

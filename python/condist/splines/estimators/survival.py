@@ -19,9 +19,9 @@ from condist.data import (
 )
 from condist.data.arguments import as_array
 from condist.data.survival import SurvivalTimes, read_survival
+from condist.distributions.derived import ConcatenatedDistributions
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.distributions.proportional import ProportionalHazardsDistributions
-from condist.distributions.stratified import StratifiedDistributions
 from condist.splines.estimators.covariates import CentralIntervals, CovariateModel
 from condist.splines.likelihoods.families import Poisson
 from condist.splines.likelihoods.rounding import equated_times
@@ -41,7 +41,9 @@ class SurvivalModel[Context](CentralIntervals, CovariateModel[Context]):
     @abstractmethod
     def predict_distribution(
         self, X: Table
-    ) -> SplineHazardDistributions | ProportionalHazardsDistributions | StratifiedDistributions: ...
+    ) -> (
+        SplineHazardDistributions | ProportionalHazardsDistributions | ConcatenatedDistributions
+    ): ...
 
     def predict(self, X: Table) -> Floats:
         """The mean time to the event, so that a higher value is a lower risk.
