@@ -18,12 +18,15 @@ from condist.data.schema import Schema
 from condist.storage import Record, State
 
 
-class HasSchema(Protocol):
+class Fitted(Protocol):
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+
     @property
     def schema(self) -> Schema: ...
 
 
-class Estimator[Model: HasSchema](Record, AutoRequestMixin, BaseEstimator):
+class Estimator[Model: Fitted](Record, AutoRequestMixin, BaseEstimator):
     """Base of all estimators.
 
     ``fit`` reads a `Dataset` with `_dataset`, computes a frozen model, and ends with `_adopt`, its
@@ -33,6 +36,7 @@ class Estimator[Model: HasSchema](Record, AutoRequestMixin, BaseEstimator):
     #: Whether X may be one-dimensional.
     _takes_vector: ClassVar[bool] = False
     _model_: Model
+    notes_: list[str]
 
     def _dataset(
         self, X: Table, y: ArrayLike | None, sample_weight: ArrayLike | None, **options: Any
@@ -58,7 +62,8 @@ class Estimator[Model: HasSchema](Record, AutoRequestMixin, BaseEstimator):
         """The public attributes of a fit, such as ``coef_``. Subclasses add theirs."""
         names = model.schema.names
         named = {} if names is None else {"feature_names_in_": np.array(names, dtype=object)}
-        return {"n_features_in_": model.schema.width, **named}
+        notes = [*model.schema.notes, *model.notes]
+        return {"n_features_in_": model.schema.width, "notes_": notes, **named}
 
     def _adopt(self, model: Model) -> Self:
         attributes = self._attributes(model)

@@ -9,6 +9,7 @@ import pytest
 import scoringrules
 from condist import Distributions, IsotonicDistributionalRegressor, metrics, plots
 from condist.distributions.curves import ResponseScale
+from condist.distributions.parametric import NormalDistributions
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor
@@ -92,9 +93,7 @@ def test_given_quantiles_come_back():
 
 
 def test_the_expected_shortfall_of_a_normal_forecast():
-    forecast = (
-        condist.SplineRegressor().fit(Z[:, None], RESPONSES["tenths"]).predict_distribution([[0]])
-    )
+    forecast = NormalDistributions(np.array([3.0]), 0.7)
     expected = (
         forecast.mean()
         + forecast.standard_deviation() * stats.norm.pdf(stats.norm.ppf(0.975)) / 0.025
@@ -102,8 +101,13 @@ def test_the_expected_shortfall_of_a_normal_forecast():
     assert_allclose(forecast.expected_shortfall(0.975), expected, rtol=1e-8)
 
 
+class KnownVariance(condist.SplineRegressor):
+    def predict_distribution(self, X, **options):
+        return NormalDistributions(self.predict(X), self.dispersion_)
+
+
 def test_a_transformed_target_gives_the_lognormal():
-    model = TransformedTargetRegressor(condist.SplineRegressor(), func=np.log, inverse_func=np.exp)
+    model = TransformedTargetRegressor(KnownVariance(), func=np.log, inverse_func=np.exp)
     model.fit(Z[:, None], RESPONSES["skewed"])
     new, y = [[-1], [1]], np.array([0.2, 4])
     inner, forecast = (

@@ -98,7 +98,7 @@ def test_quantiles_invert_the_cdf_and_samples_follow_it(forecast):
 def test_counts_follow_scipy_and_scoringrules():
     X, y = draw()
     seen = np.rint(4 * y)
-    forecast = condist.SplineRegressor(family="poisson").fit(X, seen).predict_distribution(X)
+    forecast = counts.PoissonDistributions(4 * np.exp(X[:, 0]), 1.0)
     peer = stats.poisson(forecast.mean())
     assert_allclose(forecast.quantiles(LEVELS).T, peer.ppf(LEVELS[:, None]))
     assert_allclose(forecast.pmf(seen), peer.pmf(seen))

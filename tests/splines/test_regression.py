@@ -49,9 +49,9 @@ def test_a_family_matches_statsmodels_with_offsets_and_weights(name, rng):
     dense = tensor(basis(X[:, 0]), np.vander(X[:, 1], 2))
     peer = sm.GLM(y, dense, family, offset=offset, freq_weights=weights).fit(tol=1e-14)
     model = condist.SplineRegressor(fixed(0) * linear(1), 0, family=name, weight_type="frequency")
-    model.fit(X, y, weights, offset)
+    model.fit(X, y, weights, offset=offset)
 
-    assert_allclose(model.predict(X, offset), peer.fittedvalues, rtol=1e-6, atol=1e-9)
+    assert_allclose(model.predict(X, offset=offset), peer.fittedvalues, rtol=1e-6, atol=1e-9)
     assert_allclose(model.dispersion_, peer.scale, rtol=1e-6)
     errors = np.sqrt(((dense @ peer.cov_params()) * dense).sum(axis=1))
     assert_allclose(model.predict_eta(X).standard_error, errors, rtol=1e-6)

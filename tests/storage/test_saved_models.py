@@ -18,6 +18,14 @@ from numpy.testing import assert_allclose, assert_equal
 KEPT = sorted(Path(__file__).parent.glob("format_*/*.pickle"))
 
 
+def revised_answers(model):
+    """Those that the changelog says have changed since format 2."""
+    if isinstance(model, condist.SplineRegressor):
+        return {"cdf", "crps"} | ({"predict_interval"} if model.family != "gaussian" else set())
+    has_order = isinstance(model, condist.IsotonicDistributionalRegressor)
+    return {"predict_interval"} if has_order and model.n_features_in_ > 1 else set()
+
+
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_kept_model_predicts_what_it_did(path):
     model, X, expected = pickle.loads(path.read_bytes())
@@ -25,6 +33,8 @@ def test_a_kept_model_predicts_what_it_did(path):
     if path.parent.name == "format_1":
         # Format 1 did not store the calibration of its intervals.
         expected.pop("predict_interval", None)
+    if path.parent.name != f"format_{records.FORMAT}":
+        expected = {k: v for k, v in expected.items() if k not in revised_answers(model)}
     for name, values in expected.items():
         assert_allclose(found[name], values, rtol=1e-9, atol=1e-12, err_msg=name)
 

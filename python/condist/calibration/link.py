@@ -24,12 +24,12 @@ from condist.calibration.anchors import (
     isotonic,
 )
 from condist.calibration.centre import fit_centre, tabulated
-from condist.calibration.drift import is_series
 from condist.calibration.errors import error_quantiles
 from condist.calibration.response import fit_scale
 from condist.data import Dataset
 from condist.distributions.curves import LEVELS, QuantileDistributions, ResponseScale
 from condist.distributions.interpolation import locate
+from condist.forecast.drift import is_series
 from condist.sampling.copies import split_counts
 from condist.sampling.sizes import independent_counts, kish_size
 from condist.storage import Record

@@ -28,6 +28,8 @@ class Coded(NamedTuple):
     #: zone", "text", "categories", "ordered categories" or "unused".
     kind: str
     levels: tuple[str, ...] | None = None
+    #: The spellings that were read as another label.
+    merged: tuple[str, ...] = ()
 
 
 def learn_column(column: Column, title: str) -> Coded:
@@ -51,7 +53,8 @@ def learn_column(column: Column, title: str) -> Coded:
     spelt = {label if column.kind else cells.folded(label): label for label in labels}.values()
     levels = tuple(spelt if column.kind == "ordered categories" else sorted(spelt, key=_by_value))
     kind = column.kind or "text"
-    return Coded(codes_of(column, codebook(levels, kind), title), kind, levels)
+    merged = tuple(sorted({*labels} - {*levels}))
+    return Coded(codes_of(column, codebook(levels, kind), title), kind, levels, merged)
 
 
 def _are_many_quantities(distinct: list[object], rows: int) -> bool:

@@ -20,6 +20,7 @@ from condist.data.blank_rows import missing_rows
 from condist.data.cells import distinct_cells, is_missing
 from condist.data.clock import Clock, find_clock
 from condist.data.columns import take_apart
+from condist.data.notes import notes_on
 from condist.data.schema import Schema, labels_of, position_of
 from condist.data.training import TrainingTable
 
@@ -100,7 +101,7 @@ class Dataset:
         clock, times = find_clock(time, X, table, labels, rows)
         schema, matrix = table.learn(rows, weights, is_frequency, missing, used, complete)
         return cls(
-            schema,
+            replace(schema, notes=notes_on(schema, table, used, clock)),
             matrix,
             np.empty(0) if target is None else target,
             weights,

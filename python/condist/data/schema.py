@@ -46,6 +46,8 @@ class Schema(Record, kind="schema"):
     complete: tuple[int, ...] = ()
     #: Columns of free text, each with the codes of the labels that share one indicator.
     rare: tuple[tuple[int, Integers], ...] = ()
+    #: What the reader decided, in sentences.
+    notes: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:

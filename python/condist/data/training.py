@@ -33,6 +33,8 @@ class TrainingTable:
     kinds: list[str]
     levels: list[tuple[str, ...] | None]
     is_finite: bool
+    #: By column, the spellings that were read as another label.
+    merged: dict[int, tuple[str, ...]]
 
     @classmethod
     def read(cls, columns: Columns, required: Collection[int] | None) -> Self:
@@ -42,7 +44,7 @@ class TrainingTable:
             raise ValueError(f"X has {rows} rows, but a fit needs 1 to {MAX_ROWS:,}.")
         if width > MAX_COLUMNS:
             raise ValueError(f"X has {width} columns; the limit is {MAX_COLUMNS}.")
-        kinds = ["numbers"] * width
+        kinds, merged = ["numbers"] * width, {}
         levels: list[tuple[str, ...] | None] = [None] * width
         if columns.matrix is not None:
             values = read_numbers(columns.matrix, "X")[0].T
@@ -55,7 +57,7 @@ class TrainingTable:
                     if required is None or j in required:
                         raise
                     coded = Coded(values[j], "unused")
-                values[j], kinds[j], levels[j] = coded
+                values[j], kinds[j], levels[j], merged[j] = coded
         # A spreadsheet's trailing separators leave empty columns without a heading.
         while len(names) > 1 and UNNAMED.fullmatch(names[-1]) and np.isnan(values[-1]).all():
             names, values, kinds, levels = names[:-1], values[:-1], kinds[:-1], levels[:-1]
@@ -67,7 +69,7 @@ class TrainingTable:
             )
         check_unique(names, used)
         columns = columns._replace(names=names or None)
-        return cls(columns, values, kinds, list(levels), bool(np.isfinite(values).all()))
+        return cls(columns, values, kinds, list(levels), bool(np.isfinite(values).all()), merged)
 
     def empty_rows(self) -> Integers:
         return (

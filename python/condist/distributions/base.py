@@ -108,6 +108,16 @@ class Distributions(Record, ABC):
         densities = self.logpdf(y) if hasattr(self, "logpdf") else -np.inf
         return -np.where(masses > 0, np.log(np.where(masses > 0, masses, 1)), densities)
 
+    def _cumulative_hazard(self, t: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return 0 - np.log(self._ccdf(t))
+
+    def _hazard(self, t: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.nan_to_num(np.exp(-self._log_score(t)) / self._ccdf(t), posinf=np.inf)
+        # Rounding alone gives a density less mass than this.
+        return np.where(self._pmf(t) > 1e-8, np.log1p(ratios), ratios)
+
     def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
         return weighted_crps(self, y, weighting)
 
@@ -160,6 +170,14 @@ class Distributions(Record, ABC):
     def ccdf(self, y: ArrayLike) -> Floats:
         """P(Y > y)."""
         return self._paired(self._ccdf, y)
+
+    def cumulative_hazard(self, t: ArrayLike) -> Floats:
+        """Minus the log of P(Y > t), which is the expected number of recurrent events."""
+        return self._paired(self._cumulative_hazard, t, "t")
+
+    def hazard(self, t: ArrayLike) -> Floats:
+        """The rate of events among those at risk, or at an atom the jump of its integral."""
+        return self._paired(self._hazard, t, "t")
 
     def icdf(self, p: ArrayLike) -> Floats:
         """The least y with P(Y <= y) >= p. Levels 0 and 1 give the ends of the support."""

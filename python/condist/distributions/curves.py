@@ -29,6 +29,15 @@ class ResponseScale(Record, kind="response_scale"):
     #: If positive, y is then rounded to a multiple of ``1 / lattice``.
     lattice: float = 0.0
 
+    @property
+    def notes(self) -> list[str]:
+        """What it takes to be discrete, in sentences."""
+        if self.lattice:
+            return [f"The response is read as rounded to multiples of {1 / self.lattice:g}."]
+        atoms = np.unique(self.values[1:][(np.diff(self.values) == 0) & (np.diff(self.latent) > 0)])
+        shown = ", ".join(f"{atom:g}" for atom in atoms)
+        return [f"The response has an atom or a bound at {shown}."] if shown else []
+
     def inverse(self, y: Floats, side: Literal["left", "right"] = "left") -> Floats:
         """The least t with g(t) >= y, or on the right the greatest t with g(t) <= y.
 

@@ -15,7 +15,6 @@ from condist._typing import Floats, Integers
 from condist.data import as_floats
 from condist.distributions.base import SLAB, Distributions
 from condist.distributions.curves import QuantileDistributions
-from condist.distributions.steps import jump
 from condist.weighting import Atoms, Weighting, scale_of
 
 #: A broken line through the quantiles at these levels has moments within about 1e-5.
@@ -30,18 +29,12 @@ def _if_parts_have[Method](name: str) -> Callable[[Method], Method]:
 
 
 class DerivedDistributions(Distributions):
-    """It has a density, a mass function or a hazard if all of its ``parts`` do."""
+    """It has a density or a mass function if all of its ``parts`` do."""
 
     parts: tuple[Distributions, ...]
 
     @abstractmethod
     def _logpdf(self, y: Floats) -> Floats: ...
-
-    @abstractmethod
-    def _hazard(self, t: Floats) -> Floats: ...
-
-    @abstractmethod
-    def _cumulative_hazard(self, t: Floats) -> Floats: ...
 
     @_if_parts_have("logpdf")
     def pdf(self, y: ArrayLike) -> Floats:
@@ -57,16 +50,6 @@ class DerivedDistributions(Distributions):
     def pmf(self, y: ArrayLike) -> Floats:
         """P(Y = y)."""
         return self._paired(self._pmf, y)
-
-    @_if_parts_have("cumulative_hazard")
-    def cumulative_hazard(self, t: ArrayLike) -> Floats:
-        """Minus the log of the survival probability."""
-        return self._paired(self._cumulative_hazard, t, "t")
-
-    @_if_parts_have("hazard")
-    def hazard(self, t: ArrayLike) -> Floats:
-        """The rate of events, or for a step function the jump of the cumulative hazard."""
-        return self._paired(self._hazard, t, "t")
 
 
 class MappedDistributions(DerivedDistributions):
@@ -103,19 +86,6 @@ class MappedDistributions(DerivedDistributions):
     def _logpdf(self, y: Floats) -> Floats:
         x = self._backward(y)[0]
         return self.parts[0].logpdf(x) - self._log_slope(x)  # type: ignore[attr-defined]
-
-    def _cumulative_hazard(self, t: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return 0 - np.log(self._ccdf(t))
-
-    def _hazard(self, t: Floats) -> Floats:
-        part: Any = self.parts[0]
-        x, slack = self._backward(t)
-        ends = np.nextafter(x - slack, -np.inf), x + slack
-        # A step function has no rate beside its jumps.
-        is_smooth = part.hazard(ends[0]) > 0
-        rates = part.hazard(x) * np.exp(-self._log_slope(x))
-        return np.where(is_smooth, rates, jump(*map(part.cumulative_hazard, ends)))
 
     def _log_score(self, y: Floats) -> Floats:
         # Over a width that only rounding gives it, a density has less mass than this.

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from condist import _core
 from condist._threads import thread_count
@@ -193,13 +192,8 @@ class SplineHazardDistributions(LogSplineDistributions, kind="hazard_forecast"):
     least_rate: float = 0.0
     _is_density = False
 
-    def hazard(self, t: ArrayLike) -> Floats:
-        """The rate of events among those still at risk."""
-        return self._paired(lambda times: np.exp(self._log_hazard(times)), t, "t")
-
-    def cumulative_hazard(self, t: ArrayLike) -> Floats:
-        """The integral of the hazard, which is the expected number of recurrent events."""
-        return self._paired(self._cumulative_hazard, t, "t")
+    def _hazard(self, t: Floats) -> Floats:
+        return np.exp(self._log_hazard(t))
 
     def _find_ends(self) -> Floats:
         """The hazard and its integral at the end of the span."""

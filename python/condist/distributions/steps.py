@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from condist import _core
 from condist._typing import Floats, Rows
@@ -66,20 +66,8 @@ class SurvivalSteps(StepFunctions):
     @abstractmethod
     def _reaches_zero(self) -> NDArray[np.bool_]: ...
 
-    @abstractmethod
-    def _cumulative_hazard(self, t: Floats) -> Floats: ...
-
-    def cumulative_hazard(self, t: ArrayLike) -> Floats:
-        """Minus the log of the survival probability."""
-        return self._paired(self._cumulative_hazard, t, "t")
-
-    def hazard(self, t: ArrayLike) -> Floats:
-        """The jump of the cumulative hazard, which is zero except at the event times."""
-
-        def at(times: Floats) -> Floats:
-            return jump(*map(self._cumulative_hazard, (np.nextafter(times, -np.inf), times)))
-
-        return self._paired(at, t, "t")
+    def _hazard(self, t: Floats) -> Floats:
+        return jump(*map(self._cumulative_hazard, (np.nextafter(t, -np.inf), t)))
 
     def restricted_mean(self, horizon: float) -> Floats:
         """The mean of ``min(T, horizon)``, which is known for a horizon within the follow-up."""

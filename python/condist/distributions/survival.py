@@ -57,10 +57,6 @@ class SurvivalDistributions(SurvivalSteps, kind="survival_forecast"):
         gaps = integrals(np.diff(steps), np.diff(self.fit.survival[1:-1]) ** 2)
         return super()._scaled_crps(y, levels, steps) - self._spread(gaps)
 
-    def _cumulative_hazard(self, t: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return 0 - np.log(self._ccdf(t))
-
     def _reaches_zero(self) -> NDArray[np.bool_]:
         return self._mixed(self.fit.survival[-1]) == 0
 

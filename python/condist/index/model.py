@@ -10,11 +10,11 @@ from scipy.optimize import isotonic_regression
 from scipy.stats import rankdata
 
 from condist._typing import Floats, Integers, Table
-from condist.calibration.drift import Drift
 from condist.data import Dataset, Schema
 from condist.data.censoring import KaplanMeier, is_survival
 from condist.data.clock import Clock
 from condist.data.coding import MISSING
+from condist.forecast.drift import Drift
 from condist.storage import Record
 
 
@@ -44,6 +44,8 @@ class IndexModel[IndexType: Index, LinkType](Record, kind="index_model"):
     clock: Clock | None = None
     #: Whether the fit was given groups.
     is_grouped: bool = False
+    #: What the fit decided by itself, in sentences.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class IndexFit[IndexType: Index]:
     held_out: Floats
     folds: Integers | None = None
     freedom: float = 0.0
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,8 @@ def in_canonical_order(data: Dataset) -> Dataset:
 
     With frequency weights, equal rows become one, so neither has the way of writing the counts.
     """
-    keys = [key for key in (data.target, data.matrix, data.groups) if key is not None]
-    labels = equal_rows(np.column_stack(keys))
+    keys = data.target, data.matrix, data.groups, data.time, data.offset
+    labels = equal_rows(np.column_stack([key for key in keys if key is not None]))
     if not data.is_frequency:
         return data.take(np.argsort(labels, kind="stable"))
     firsts = np.unique(labels, return_index=True)[1]

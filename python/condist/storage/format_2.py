@@ -28,3 +28,11 @@ def _(old: State) -> State:
     used, owners = np.unique(old["strata"], return_inverse=True)
     parts = (old["baselines"][j] | {"risks": old["risks"][old["strata"] == j]} for j in used)
     return state("concatenated_forecast", parts=tuple(parts), owners=owners)
+
+
+@_migrates("index_model")
+def _(old: State) -> State:
+    link = old["link"]
+    return (
+        old | {"link": state("order_link", fit=link)} if link[KIND] == "partial_order_link" else old
+    )

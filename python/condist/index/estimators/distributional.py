@@ -1,6 +1,7 @@
 """The distributional single index model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -78,6 +79,8 @@ class DistributionalIndexRegressor(
 
     Attributes
     ----------
+    notes_ : list of str
+        What the fit decided by itself, in sentences.
     coef_ : array of shape (d,)
         The direction: a unit vector in the units of X. A categorical column has an entry for each
         category but its first.
@@ -142,6 +145,7 @@ class DistributionalIndexRegressor(
         X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        *,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Estimate the direction and the distribution functions.
@@ -158,12 +162,16 @@ class DistributionalIndexRegressor(
         with serial_blas():
             fit = self._fitter(search, data.schema).fit(data)
         fit = rows_for_link(observed, data, X, fit, thread_count(self.n_jobs))
+        if self.penalty == "auto" and (strength := fit.index.penalty):
+            note = f"Held-out rows prefer shrunk coefficients, with a penalty of {strength:.3g}."
+            fit = replace(fit, notes=(*fit.notes, note))
         return self._adopt(self._linked(X, observed, fit))
 
     def summary(self, confidence: float = 0.95) -> Summary:
         """A table of the coefficients; with ``method="score"``, also their errors and intervals."""
         check_share(confidence, "confidence")
-        return coefficient_summary(self._model.index, self._model.schema, confidence)
+        table = coefficient_summary(self._model.index, self._model.schema, confidence)
+        return replace(table, notes=[*table.notes, *self.notes_])
 
     def test_effects(self) -> Summary:
         """The p-values for no effect of any column, and for none of each categorical column."""

@@ -8,18 +8,21 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from condist._base import Estimator
+from condist._summary import Summary
 from condist._threads import thread_count
 from condist._typing import Floats, Table
 from condist.calibration.link import CalibratedLink
-from condist.data import Dataset, check_choice, check_share
+from condist.data import Dataset, check_choice
 from condist.data.blank_rows import skips_blank_rows
 from condist.data.censoring import is_survival, read_response, settled
 from condist.distributions import Distributions
 from condist.distributions.interpolation import check_rule
+from condist.forecast.answers import SurvivalForecaster, central_interval
 from condist.index.censored.link import SurvivalLink
-from condist.index.links import IsotonicLink, Link, calibrated_link, drift_of
+from condist.index.links import IsotonicLink, Link, OrderLink, calibrated_link, drift_of
 from condist.index.model import Index, IndexFit, IndexModel
 from condist.metrics.ranking import concordance
+from condist.sampling.clusters import Clusters
 
 
 class IndexEstimator[IndexType: Index, LinkType](
@@ -28,12 +31,18 @@ class IndexEstimator[IndexType: Index, LinkType](
     n_jobs: int | None
     interpolation: str
 
+    def summary(self) -> Summary:
+        """How each column was read, and all that the fit decided by itself."""
+        schema = self._model.schema
+        columns = {"column": schema.labels, "read as": schema.kinds}
+        return Summary(type(self).__name__, columns, self.notes_)
+
     def _index(self, X: Table) -> Floats:
         model = self._model
         return model.index(X, self._read_table(X), model.schema, thread_count(self.n_jobs))
 
 
-class IndexForecaster[IndexType: Index](IndexEstimator[IndexType, Link]):
+class IndexForecaster[IndexType: Index](SurvivalForecaster, IndexEstimator[IndexType, Link]):
     """An index estimator that predicts distributions."""
 
     calibrate: bool
@@ -44,21 +53,16 @@ class IndexForecaster[IndexType: Index](IndexEstimator[IndexType, Link]):
         """The predicted distribution of the response for each row of X."""
         return self._forecast(self._model, X)
 
-    def predict(self, X: Table) -> Floats:
-        """The predicted mean for each row of X. It is inf if a survival curve ends above 0."""
-        return self.predict_distribution(X).mean()
-
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
         """The central interval of each predicted distribution, of shape ``(n, 2)``.
 
-        The isotonic estimator on one column gives that of its calibrated forecast in any case.
+        With ``calibrate=False`` it is that of a calibrated forecast, since the isotonic fit's own
+        quantiles cover too few new rows.
         """
-        check_share(coverage, "coverage")
         model = self._model
-        if isinstance(model.link, IsotonicLink) and not self._has_plain_intervals():
+        if isinstance(model.link, IsotonicLink | OrderLink):
             model = replace(model, link=model.link.calibrated)
-        forecast = self._forecast(model, X)
-        return forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2])
+        return central_interval(self._forecast(model, X), coverage)
 
     @skips_blank_rows
     def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -72,6 +76,7 @@ class IndexForecaster[IndexType: Index](IndexEstimator[IndexType, Link]):
         X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        *,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Keep the index, and fit the distributions anew to rows that it has not seen.
@@ -102,9 +107,6 @@ class IndexForecaster[IndexType: Index](IndexEstimator[IndexType, Link]):
         z = model.index(X, held, model.schema, threads)
         return link.forecast(z, held, self._rule(), self.n_jobs).drifted(*drift)
 
-    def _has_plain_intervals(self) -> bool:
-        return not self.calibrate
-
     def _rule(self) -> str:
         return self.interpolation
 
@@ -121,12 +123,15 @@ class IndexForecaster[IndexType: Index](IndexEstimator[IndexType, Link]):
             drift_of(X, data, fit, link, self.n_jobs) if isinstance(link, CalibratedLink) else None
         )
         clock = data.clock if drift is None else drift.clock
-        return IndexModel(data.schema, fit.index, link, drift, clock, data.groups is not None)
+        notes = [*fit.notes, *([clusters.note] if (clusters := Clusters.of(data)) else [])]
+        notes += link.scale.notes if isinstance(link, CalibratedLink) else []
+        is_grouped = data.groups is not None
+        return IndexModel(data.schema, fit.index, link, drift, clock, is_grouped, tuple(notes))
 
     def _link(self, fit: IndexFit[IndexType]) -> Link:
         data, z = fit.data, fit.held_out
         if is_survival(data.target):
             return SurvivalLink.of(data, z, self.n_jobs, is_smooth=self.calibrate)
         if not self.calibrate:
-            return IsotonicLink.of(data, z, self.n_jobs)
+            return IsotonicLink.of(fit, self.n_jobs)
         return calibrated_link(fit, self.n_jobs, self._follows_columns)

@@ -8,9 +8,8 @@ from sklearn.utils import Tags
 from condist._typing import Floats, Table
 from condist.data import check_choice
 from condist.data.censoring import is_survival, read_response, settled
-from condist.distributions.partial import PartialOrderLink
 from condist.index.estimators.forecaster import IndexForecaster
-from condist.index.links import Link
+from condist.index.links import Link, OrderLink
 from condist.index.model import ColumnIndex, IndexFit
 from condist.index.orders import Order, OrderIndex, exchangeable_groups
 
@@ -50,6 +49,9 @@ class IsotonicDistributionalRegressor(
         Whether a missing covariate is information, or is refused, as a new category then is too.
     weight_type : {"relative", "frequency"}, default="relative"
         Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.
+    time : "auto", column or None, default="auto"
+        The column that orders the rows. "auto" is the first column of dates with at most 2%
+        missing, or else the dates in a pandas index.
 
     Examples
     --------
@@ -73,6 +75,7 @@ class IsotonicDistributionalRegressor(
         calibrate: bool = False,
         missing: str = "indicate",
         weight_type: str = "relative",
+        time: str | int | None = "auto",
     ) -> None:
         self.increasing = increasing
         self.interpolation = interpolation
@@ -81,12 +84,23 @@ class IsotonicDistributionalRegressor(
         self.calibrate = calibrate
         self.missing = missing
         self.weight_type = weight_type
+        self.time = time
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to X of shape ``(n,)`` or ``(n, d)``. ``y`` is numbers or a `survival_target`."""
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to X of shape ``(n,)`` or ``(n, d)``. ``y`` is numbers or a `survival_target`.
+
+        ``groups`` labels rows that belong together, which calibration holds out together.
+        """
         check_choice(self.increasing, "increasing", (True, False))
         self._check_link()
-        data = settled(self._dataset(X, y, sample_weight, read_target=read_response))
+        data = settled(self._dataset(X, y, sample_weight, groups=groups, read_target=read_response))
         schema, sign = data.schema, 1.0 if self.increasing else -1.0
         groups = exchangeable_groups(self.order, schema)
         for label, kind in zip(schema.labels, schema.kinds, strict=True):
@@ -124,12 +138,8 @@ class IsotonicDistributionalRegressor(
                 "calibrate=False, or DistributionalIndexRegressor."
             )
         if is_partial:
-            return PartialOrderLink.of(index, data.target, data.row_weights, self.n_jobs)
+            return OrderLink.of(fit, self.n_jobs)
         return super()._link(fit)
-
-    def _has_plain_intervals(self) -> bool:
-        """``calibrate=False`` is the default here, so it is no request to cover too little."""
-        return False
 
     def _rule(self) -> str:
         mirrored = {"lower": "higher", "higher": "lower"} if self._model.index.sign < 0 else {}

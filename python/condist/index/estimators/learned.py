@@ -68,6 +68,8 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
 
     Attributes
     ----------
+    notes_ : list of str
+        What the fit decided by itself, in sentences.
     estimators_ : list
         With an ``estimator``, its fitted clone for each fold.
 
@@ -114,6 +116,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        *,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Learn the index and the distribution functions.

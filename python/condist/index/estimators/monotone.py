@@ -67,6 +67,7 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
         *,
         missing: str = "indicate",
         weight_type: str = "relative",
+        time: str | int | None = "auto",
     ) -> None:
         self.search = search
         self.interpolation = interpolation
@@ -76,12 +77,20 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
         self.effort = effort
         self.missing = missing
         self.weight_type = weight_type
+        self.time = time
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Estimate the direction and the link."""
+    def fit(
+        self,
+        X: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Estimate the direction and the link. Least squares has no use for ``groups``."""
         check_rule(self.interpolation)
         search = Search(self.search, self.effort, self.random_state, self.verbose)
-        data = self._dataset(X, y, sample_weight)
+        data = self._dataset(X, y, sample_weight, groups=groups)
         loss = SquaredError(TrainingRows.of(data, thread_count(self.n_jobs)))
         index = LinearIndex.along(search.minimise(loss), loss)
         link = MeanLink.fit(loss, index.of_training_rows(loss))

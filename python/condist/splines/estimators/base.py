@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -116,7 +117,7 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         """
         fit = self._model
         columns = term_table(fit, self._labelled_terms(), self._error_freedom)
-        notes = [*random_notes(fit), *self._slope_notes(), *fit.notes, *self._fit_notes()]
+        notes = [*random_notes(fit), *self._slope_notes(), *self._fit_notes(), *self.notes_]
         return Summary(f"{type(self).__name__}: the {self._eta_name}", columns, notes)
 
     def coef_table(
@@ -190,7 +191,11 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         ]
 
     def _select(self, likelihood: Likelihood[Any], terms: Terms | None = None) -> Fit[Any]:
-        return select(likelihood, terms or self.terms, self._strength)
+        fit = select(likelihood, terms or self.terms, self._strength)
+        if self._strength is None:
+            note = f"The data chose the shrinkage, which leaves {fit.edf:.3g} degrees of freedom."
+            fit = replace(fit, notes=(*fit.notes, note))
+        return fit
 
     def _attributes(self, model: Fit[Context]) -> State:
         splines = [margin for margin in model.function.space.margins if margin.kind == "spline"]

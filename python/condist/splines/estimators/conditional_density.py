@@ -10,13 +10,14 @@ from scipy.special import ndtri, rel_entr
 from sklearn.base import RegressorMixin
 
 from condist._typing import Floats, Table
-from condist.calibration.drifting import DensityDrift
 from condist.data import as_vector
 from condist.data.blank_rows import skips_blank_rows
 from condist.data.outliers import inner_range
 from condist.distributions import Distributions
 from condist.distributions.log_spline import SplineDensityDistributions
-from condist.splines.estimators.covariates import CentralIntervals, CovariateModel
+from condist.forecast.answers import Forecaster
+from condist.forecast.drifting import DensityDrift
+from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.likelihoods.conditional_density import ConditionalDensity
 from condist.splines.likelihoods.families import Gaussian
 from condist.splines.likelihoods.fit import Fit
@@ -35,7 +36,7 @@ _MOST_LEVELS = 200
 
 
 class SplineConditionalDensity(
-    RegressorMixin, CentralIntervals, CovariateModel[Extent], kind="spline_conditional_density"
+    RegressorMixin, Forecaster, CovariateModel[Extent], kind="spline_conditional_density"
 ):
     """The whole density of a response, as a smooth function of the covariates.
 
@@ -100,10 +101,6 @@ class SplineConditionalDensity(
         return forecaster(matrix) if drift is None else drift.forecast(forecaster, X, matrix)
 
     score = skips_blank_rows(RegressorMixin.score)
-
-    def predict(self, X: Table) -> Floats:
-        """The conditional mean."""
-        return self.predict_distribution(X).mean()
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
         """The central interval of each predicted distribution, of shape ``(n, 2)``."""

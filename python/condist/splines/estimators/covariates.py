@@ -1,10 +1,5 @@
 """What the spline models of a response share."""
 
-from abc import abstractmethod
-
-from condist._typing import Floats, Table
-from condist.data import check_share
-from condist.distributions import Distributions
 from condist.splines.estimators.base import SplineModel
 from condist.terms import Terms
 
@@ -31,15 +26,3 @@ class CovariateModel[Context](SplineModel[Context]):
         self.missing = missing
         self.weight_type = weight_type
         self.time = time
-
-
-class CentralIntervals:
-    """Mixin for the spline models that predict distributions."""
-
-    @abstractmethod
-    def predict_distribution(self, X: Table) -> Distributions: ...
-
-    def predict_interval(self, X: Table, coverage: float = 0.9) -> Floats:
-        """The central interval of each predicted distribution, of shape ``(n, 2)``."""
-        check_share(coverage, "coverage")
-        return self.predict_distribution(X).quantiles([(1 - coverage) / 2, (1 + coverage) / 2])

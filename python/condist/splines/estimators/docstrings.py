@@ -22,7 +22,9 @@ _PARAMETERS = {
     neighbours. "auto" is the first column of dates with at most 2% missing, or else a pandas index
     of dates.""",
 }
-_FITTED_DOC = """terms_ : Terms
+_FITTED_DOC = """notes_ : list of str
+        What the fit decided by itself, in sentences.
+    terms_ : Terms
         The terms that were fitted.
     knots_ : dict
         The interior knots of each spline, by its variable's name.

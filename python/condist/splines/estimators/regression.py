@@ -4,18 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, stdtrit
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from condist._typing import Floats, Table
-from condist.data import as_vector, check_aligned, check_choice, check_share
+from condist.data import as_vector, check_aligned, check_choice
 from condist.data.arguments import as_array
 from condist.data.blank_rows import skips_blank_rows
 from condist.distributions import Distributions
-from condist.distributions.binomial import BinomialDistributions
+from condist.forecast.answers import central_interval
 from condist.splines.estimators.covariates import CovariateModel
-from condist.splines.estimators.unseen import dispersions, with_drift
+from condist.splines.estimators.unseen import predictive, unseen_variance, with_drift
 from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
 from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, InverseGaussian, Poisson
 from condist.splines.likelihoods.family import Family
@@ -98,8 +97,8 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        offset: ArrayLike | None = None,
         *,
+        offset: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         trials: ArrayLike | None = None,
     ) -> Self:
@@ -124,7 +123,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
                 with_drift(self._select(Regression(data, runner, family, sizes)), data)
             )
 
-    def predict(self, X: Table, offset: ArrayLike | None = None) -> Floats:
+    def predict(self, X: Table, *, offset: ArrayLike | None = None) -> Floats:
         """The mean of the response. A model fitted with an ``offset`` needs it again."""
         return self._mean(self._read_table(X), offset)
 
@@ -134,54 +133,52 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        *,
         offset: ArrayLike | None = None,
     ) -> float:
         """The coefficient of determination of `predict`."""
-        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     def predict_distribution(
-        self, X: Table, offset: ArrayLike | None = None, *, trials: ArrayLike | None = None
+        self, X: Table, *, offset: ArrayLike | None = None, trials: ArrayLike | None = None
     ) -> Distributions:
-        """The family's distribution at the predicted mean and `dispersion_`.
+        """The family's distribution at the predicted mean, widened for the errors of the fit.
 
-        The dispersion is larger beyond the fitted times, and for a new level of a random effect.
-        For the binomial family it is that of the proportion of successes in ``trials``.
+        For the Gaussian family that is Student's t. It is wider still beyond the fitted times, and
+        for a new level of a random effect. For the binomial family it is that of the proportion of
+        successes in ``trials``.
         """
-        return self._forecast(X, self._read_table(X), offset, trials)[0]
+        matrix, noise = self._read_table(X), self._model.context
+        family, mean = noise.family, self._mean(matrix, offset)
+        sizes = _read_trials(family, trials, len(mean))
+        if sizes is None and family == Binomial(True):
+            raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
+        variances = self._eta_errors(matrix) ** 2 + unseen_variance(self._model, X, matrix)
+        return predictive(noise, mean, variances, sizes)
 
     def predict_interval(
         self,
         X: Table,
         coverage: float = 0.9,
-        offset: ArrayLike | None = None,
         *,
+        offset: ArrayLike | None = None,
         trials: ArrayLike | None = None,
     ) -> Floats:
-        """Central intervals of shape ``(n, 2)``, widened for the errors in mean and dispersion."""
-        check_share(coverage, "coverage")
-        matrix, noise = self._read_table(X), self._model.context
-        forecast, units = self._forecast(X, matrix, offset, trials)
-        if (effect := self._model.effect) is None:
-            errors = self._estimate(
-                self._function, self._function.space.columns(matrix), len(matrix)
-            ).standard_error
-        else:
-            errors = effect.estimate(self._function, matrix).standard_error
-        score = stdtrit(noise.freedom, (1 + coverage) / 2)
-        misses = np.maximum(ndtr(-score * np.hypot(1, errors * units)), 1e-16)
-        return forecast.icdf(np.array([misses, 1 - misses])).T
+        """The central interval of each predicted distribution, of shape ``(n, 2)``."""
+        forecast = self.predict_distribution(X, offset=offset, trials=trials)
+        return central_interval(forecast, coverage)
 
     def residuals(
         self,
         X: Table,
         y: ArrayLike,
         kind: str = "deviance",
-        offset: ArrayLike | None = None,
         *,
+        offset: ArrayLike | None = None,
         trials: ArrayLike | None = None,
     ) -> Floats:
         """The "deviance", "pearson" or "response" residuals, not divided by the dispersion."""
-        mean, family = self.predict(X, offset), self._model.context.family
+        mean, family = self.predict(X, offset=offset), self._model.context.family
         _check_support(family, observed := as_vector(y, "y", len(mean)))
         values, sizes = (
             family.residuals(observed, mean, kind),
@@ -189,24 +186,10 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         )
         return values if sizes is None or kind == "response" else values * np.sqrt(sizes)
 
-    def _forecast(
-        self, X: Table, matrix: Floats, offset: ArrayLike | None, trials: ArrayLike | None
-    ) -> tuple[Distributions, Floats]:
-        """The forecasts, and by how many of their standard deviations a unit of eta moves each."""
-        noise, mean = self._model.context, self._mean(matrix, offset)
-        family, sizes = noise.family, _read_trials(noise.family, trials, len(mean))
-        if sizes is None and family == Binomial(True):
-            raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
-        ratios = (
-            family.slope(mean) / family.deviation(mean) * (1 if sizes is None else np.sqrt(sizes))
-        )
-        dispersion = dispersions(self._model, X, matrix, ratios)
-        forecast = (
-            family.distributions(mean, dispersion)
-            if sizes is None
-            else BinomialDistributions(mean, sizes, dispersion)
-        )
-        return forecast, ratios / np.sqrt(dispersion)
+    def _eta_errors(self, matrix: Floats) -> Floats:
+        if (effect := self._model.effect) is not None:
+            return effect.estimate(self._function, matrix).standard_error
+        return self._estimate(self._function, *self._points(matrix, None)).standard_error
 
     def _mean(self, matrix: Floats, offset: ArrayLike | None) -> Floats:
         fit = self._model

@@ -53,7 +53,7 @@ class SplineSpectrum(SplineModel[Periodogram], kind="spline_spectrum"):
             terms = terms.renamed(spec.variable, "frequency")
             fit = self._select(Whittle(data, runner, power, unit), terms)
             note = "The series is tapered, since its peaks would leak into its troughs."
-            return self._adopt(replace(fit, notes=(note,) * is_tapered))
+            return self._adopt(replace(fit, notes=fit.notes + (note,) * is_tapered))
 
     def predict(self, X: ArrayLike) -> Floats:
         """The spectral density at some frequencies."""

@@ -1,7 +1,7 @@
 """What the two survival models share: reading their target, and their predictions."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,6 @@ from scipy.special import ndtri
 from condist._typing import Floats, Table
 from condist.data import (
     Dataset,
-    as_floats,
-    as_vector,
     as_weights,
     check_choice,
     check_share,
@@ -19,73 +17,14 @@ from condist.data import (
 )
 from condist.data.arguments import as_array
 from condist.data.survival import SurvivalTimes, read_survival
-from condist.distributions.derived import ConcatenatedDistributions
-from condist.distributions.log_spline import SplineHazardDistributions
-from condist.distributions.proportional import ProportionalHazardsDistributions
-from condist.splines.estimators.covariates import CentralIntervals, CovariateModel
+from condist.forecast.answers import SurvivalForecaster, as_times
+from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.likelihoods.families import Poisson
 from condist.splines.likelihoods.rounding import equated_times
 
 
-class Path(NamedTuple):
-    """Predictions for one subject whose covariates change, each of shape ``(times,)``."""
-
-    hazard: Floats
-    cumulative_hazard: Floats
-    survival: Floats
-
-
-class SurvivalModel[Context](CentralIntervals, CovariateModel[Context]):
+class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
     """Base of the models of a time to an event."""
-
-    @abstractmethod
-    def predict_distribution(
-        self, X: Table
-    ) -> (
-        SplineHazardDistributions | ProportionalHazardsDistributions | ConcatenatedDistributions
-    ): ...
-
-    def predict(self, X: Table) -> Floats:
-        """The mean time to the event, so that a higher value is a lower risk.
-
-        For `SplineCox` it is ``inf`` if the curve ends above 0.
-        """
-        return self.predict_distribution(X).mean()
-
-    def predict_survival(self, X: Table, times: ArrayLike) -> Floats:
-        """The chance of no event up to each of k times, of shape ``(n, k)``."""
-        return self.predict_distribution(X).ccdf(_times(times)).T
-
-    def predict_hazard(self, X: Table, times: ArrayLike) -> Floats:
-        """The hazard at each of k times, of shape ``(n, k)``. For `SplineCox` it is a jump."""
-        return self.predict_distribution(X).hazard(_times(times)).T
-
-    def predict_cumulative_hazard(self, X: Table, times: ArrayLike) -> Floats:
-        """The integral of the hazard up to each of k times, of shape ``(n, k)``."""
-        return self.predict_distribution(X).cumulative_hazard(_times(times)).T
-
-    def predict_path(self, X: Table, start: ArrayLike, times: ArrayLike) -> Path:
-        """Predict for one subject along a given path of covariates.
-
-        Parameters
-        ----------
-        X : table of m rows
-            The subject's covariates, in the order in which they hold.
-        start : increasing array of shape (m,)
-            Each row holds after its start, up to and including the next. The subject comes at risk
-            at the first.
-        times : array of shape (k,)
-        """
-        stages = self.predict_distribution(X)
-        starts, at = as_vector(start, "start", len(stages)), _times(times)[:, 0]
-        if not len(starts) or (np.diff(starts) <= 0).any():
-            raise ValueError(f"start must hold one or more increasing times, but is {starts}.")
-        entering = stages.cumulative_hazard(starts)
-        gathered = np.cumsum(stages[:-1].cumulative_hazard(starts[1:]) - entering[:-1])
-        stage, has_begun = np.maximum(starts.searchsorted(at) - 1, 0), at >= starts[0]
-        within = stages[stage].cumulative_hazard(at) - entering[stage]
-        cumulative = np.where(has_begun, np.append(0, gathered)[stage] + within, 0)
-        return Path(stages[stage].hazard(at) * has_begun, cumulative, np.exp(-cumulative))
 
     def predict_survival_band(
         self, X: Table, times: ArrayLike, confidence: float = 0.95
@@ -96,7 +35,7 @@ class SurvivalModel[Context](CentralIntervals, CovariateModel[Context]):
         last observed time they are NaN.
         """
         check_share(confidence, "confidence")
-        cumulative, errors = self._cumulative_errors(self._read_table(X), _times(times)[:, 0])
+        cumulative, errors = self._cumulative_errors(self._read_table(X), as_times(times)[:, 0])
         reach = ndtri((1 + confidence) / 2) * errors / np.maximum(cumulative, 1e-300)
         widening = np.exp(np.minimum(reach, 100))
         return np.exp(-cumulative * widening), np.exp(-cumulative / widening)
@@ -148,7 +87,3 @@ class SurvivalModel[Context](CentralIntervals, CovariateModel[Context]):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.positive_only = True
         return tags
-
-
-def _times(times: ArrayLike) -> Floats:
-    return as_vector(np.atleast_1d(as_floats(times, "times")), "times")[:, None]

@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from condist._typing import Floats, Table
-from condist.calibration.drift import Drift
 from condist.data import Dataset
+from condist.distributions import Distributions
+from condist.distributions.binomial import BinomialDistributions
+from condist.distributions.student import StudentDistributions
+from condist.forecast.drift import Drift
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Noise
 
@@ -31,7 +34,7 @@ def with_drift(fit: Fit[Noise], data: Dataset) -> Fit[Noise]:
     return replace(fit, context=replace(fit.context, drift=drift))
 
 
-def _unseen_variance(fit: Fit[Noise], X: Table, matrix: Floats) -> Floats:
+def unseen_variance(fit: Fit[Noise], X: Table, matrix: Floats) -> Floats:
     """The mean stays the model's own, so its distance from the drift's counts as error too."""
     total = np.zeros(len(matrix)) if fit.effect is None else fit.effect.new_level_variance(matrix)
     if (
@@ -44,15 +47,22 @@ def _unseen_variance(fit: Fit[Noise], X: Table, matrix: Floats) -> Floats:
         return total + beyond.variances + gaps**2
 
 
-def dispersions(fit: Fit[Noise], X: Table, matrix: Floats, ratios: Floats) -> float | Floats:
-    """Those that add the unseen variance of eta to the response's own, by the delta method.
+def predictive(
+    noise: Noise, mean: Floats, variances: Floats, trials: Floats | None
+) -> Distributions:
+    """The response's distribution, if eta has these ``variances`` and the dispersion is estimated.
 
-    ``ratios`` are the slopes of the mean in eta, over the standard deviation at a dispersion of 1.
+    The family keeps its mean, and its dispersion takes up both errors, by the delta method.
     """
-    noise, variances = fit.context, _unseen_variance(fit, X, matrix)
-    if not variances.any():
-        return noise.dispersion
+    family = noise.family
+    if family.is_quadratic:
+        return StudentDistributions(mean, noise.dispersion + variances, noise.freedom)
+    ratios = family.slope(mean) / family.deviation(mean) * np.sqrt(1 if trials is None else trials)
     # With more, a bounded family would only pile its mass up at its bounds.
-    variances = variances if noise.family.is_quadratic else np.minimum(variances, 1)
     with np.errstate(over="ignore"):
-        return noise.dispersion + np.minimum(np.square(np.sqrt(variances) * ratios), 1e300)
+        added = np.minimum(np.square(np.sqrt(np.minimum(variances, 1)) * ratios), 1e300)
+    # The factor is the variance of Student's t.
+    dispersion = (noise.dispersion + added) * (1 + 2 / max(noise.freedom - 2, 1))
+    if trials is None:
+        return family.distributions(mean, dispersion)
+    return BinomialDistributions(mean, trials, dispersion)

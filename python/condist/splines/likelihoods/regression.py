@@ -10,7 +10,7 @@ from scipy.special import betaln
 
 from condist import _core
 from condist._typing import Floats
-from condist.calibration.drift import Drift
+from condist.forecast.drift import Drift
 from condist.splines.likelihoods.base import Strength
 from condist.splines.likelihoods.families import Binomial
 from condist.splines.likelihoods.family import LEAST_DISPERSION, Family

@@ -6,8 +6,8 @@ from math import isfinite
 import numpy as np
 
 from condist._typing import Floats
-from condist.calibration.drifting import DensityDrift
 from condist.distributions.log_spline import SplineDensityDistributions, Tail
+from condist.forecast.drifting import DensityDrift
 from condist.splines.likelihoods.ridge import Ridge
 from condist.splines.space.knots import OrderStatistics
 from condist.splines.space.margin import Margin

@@ -13,10 +13,10 @@ from scipy.optimize import isotonic_regression
 
 from condist._typing import Floats, Integers, Table
 from condist._warn import warn
-from condist.calibration.kriging import HORIZONS, kriged
 from condist.data import Dataset
 from condist.data.clock import Clock
 from condist.data.outliers import WILD_SHARE, inner_range
+from condist.forecast.kriging import HORIZONS, kriged
 from condist.sampling import times as sampled
 from condist.sampling.copies import in_canonical_order
 from condist.sampling.folds import FOLDS

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from condist._typing import Floats, Table
-from condist.calibration.drift import Drift, is_series, sample_of
 from condist.calibration.response import smooth_scale
 from condist.data import Dataset
 from condist.distributions import Distributions
@@ -19,6 +18,7 @@ from condist.distributions.curves import (
     ResponseScale,
 )
 from condist.distributions.derived import ConcatenatedDistributions
+from condist.forecast.drift import Drift, is_series, sample_of
 from condist.storage import Record
 
 #: From rows, as a matrix, to their forecasts.

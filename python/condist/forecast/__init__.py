@@ -1,0 +1,1 @@
+"""The one way from a fitted model to its answers."""
