@@ -12,7 +12,7 @@ from condist._typing import Floats, Integers
 from condist.distributions.base import SLAB
 from condist.distributions.steps import ROUNDING, Blend, SurvivalSteps
 
-_NODES = chebpts1(20)
+_NODES = chebpts1(16)
 _TO_WEIGHTS = np.linalg.inv(chebvander(_NODES, len(_NODES) - 1))
 
 

@@ -79,7 +79,7 @@ class SurvivalSteps(StepFunctions):
 
     def variance(self) -> Floats:
         def spread(curves: Floats) -> Floats:
-            masses, waits = -np.diff(curves, axis=0), self._jumps - self._jumps[0]
+            masses, waits = curves[:-1] - curves[1:], self._jumps - self._jumps[0]
             return (masses * (waits[:, None] - integrals(waits, masses)) ** 2).sum(axis=0)
 
         return self._where_known(lambda known: known._blended(spread))

@@ -26,7 +26,7 @@ class SurvivalDistributions(SurvivalSteps, kind="survival_forecast"):
         return self.fit.thresholds
 
     def variance(self) -> Floats:
-        means = integrals(self.fit.thresholds, -np.diff(self.fit.survival, axis=0))
+        means = integrals(np.diff(self.fit.thresholds), self.fit.survival[1:-1])
         return super().variance() + self._spread(np.diff(means) ** 2)
 
     def _ccdf(self, y: Floats) -> Floats:

@@ -27,7 +27,8 @@ def new_axes(count: int) -> list[Axes]:
 
     columns = min(count, 3) or 1
     rows = ceil(count / columns) or 1
-    figure = pyplot.figure(figsize=(4.2 * columns, 3.3 * rows), layout="constrained")
+    width, height = np.multiply(pyplot.rcParams["figure.figsize"], 2 / 3)
+    figure = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained")
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
