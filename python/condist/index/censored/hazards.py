@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from condist._typing import Floats, Integers
+from condist._typing import Floats
 from condist.data.outliers import WILD_SHARE
 from condist.data.survival import SurvivalTimes
 from condist.risk_sets import RiskSets
@@ -16,7 +16,7 @@ from condist.risk_sets import RiskSets
 _KNOTS = WILD_SHARE / 4, 0.25, 0.5, 0.75, 1 - WILD_SHARE / 4
 #: These bound the cost. The rows are spread over time, and the terms are those that matter most.
 _MOST_ROWS, _MOST_TERMS = 30_000, 200
-_MOST_STEPS, _TOLERANCE = 40, 1e-3
+_MOST_STEPS, _TOLERANCE = 40, 0.01
 
 
 class Term(NamedTuple):
@@ -26,7 +26,6 @@ class Term(NamedTuple):
     low: float
     high: float
     is_category: bool
-    is_bend: bool
 
     def __call__(self, matrix: Floats) -> Floats:
         values = matrix[:, self.column]
@@ -39,7 +38,7 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AdditiveHazards:
-    """The log hazard ratio, under a ridge penalty for the lines and another for their bends."""
+    """The log hazard ratio, under a ridge penalty."""
 
     terms: list[Term]
     coef: Floats
@@ -78,7 +77,7 @@ class AdditiveHazards:
         design = np.array([term(matrix) for term in terms])
         scales = np.array([spread(values) or 1 for values in design])
         design = (design - design.mean(axis=1, keepdims=True)) / scales[:, None]
-        coef, evidence = _maximise(design, np.array([t.is_bend for t in terms], np.intp), sets)
+        coef, evidence = _maximise(design, sets)
         return cls(terms, coef / scales, evidence)
 
     def __call__(self, matrix: Floats) -> Floats:
@@ -93,34 +92,31 @@ def _terms(j: int, values: Floats, is_coded: bool, weights: Floats) -> list[Term
         totals = np.bincount(values.astype(np.intp), weights)
         codes = np.argsort(totals, stable=True, descending=True)[: np.count_nonzero(totals)]
         kept = codes[len(codes) <= 2 : _MOST_TERMS].tolist()
-        return [Term(j, code, code, True, False) for code in kept]
+        return [Term(j, code, code, True) for code in kept]
     knots = np.unique(np.quantile(values, _KNOTS, method="inverted_cdf", weights=weights))
     knots = knots if len(knots) > 1 else np.unique(np.minmax(values))
-    return [Term(j, knot, knots[-1], False, k > 0) for k, knot in enumerate(knots[:-1])]
+    return [Term(j, knot, knots[-1], False) for knot in knots[:-1]]
 
 
-def _maximise(design: Floats, kinds: Integers, sets: RiskSets) -> tuple[Floats, float]:
-    """Newton steps, each followed by MacKay's update of the penalty of each kind of term."""
-    coef, penalties, evidence = np.zeros(len(design)), np.full(len(design), 10.0), 0.0
+def _maximise(design: Floats, sets: RiskSets) -> tuple[Floats, float]:
+    """Newton steps, each followed by MacKay's update of the penalty."""
+    coef, penalty, evidence = np.zeros(len(design)), 10.0, 0.0
     start = (sweep := sets.sweep(coef @ design)).value
     for _ in range(_MOST_STEPS):
         expected, means = sweep.expected, sets.steps(coef @ design, design.T)[2]
         information = (design * expected) @ design.T - (means.T * sets.step_weights) @ means
-        covariance = np.linalg.inv(information + np.diag(penalties))
-        step = covariance @ (design @ (sets.events - expected) - penalties * coef)
-        before = sweep.value - penalties @ coef**2 / 2
+        covariance = np.linalg.inv(information + penalty * np.eye(len(coef)))
+        step = covariance @ (design @ (sets.events - expected) - penalty * coef)
+        before = sweep.value - penalty * coef @ coef / 2
         for _ in range(_MOST_STEPS):
-            sweep = sets.sweep((coef + step) @ design)
-            if sweep.value - penalties @ (coef + step) ** 2 / 2 >= before - _TOLERANCE:
+            sweep = sets.sweep((trial := coef + step) @ design)
+            if (after := sweep.value - penalty * trial @ trial / 2) >= before - _TOLERANCE:
                 break
             step /= 2
-        coef += step
-        volume = np.linalg.slogdet(covariance * penalties)[1]
-        previous, evidence = evidence, sweep.value - start + (volume - penalties @ coef**2) / 2
-        if abs(evidence - previous) < 10 * _TOLERANCE:
+        coef, volume = trial, np.linalg.slogdet(covariance * penalty)[1]
+        previous, evidence = evidence, after - start + volume / 2
+        if abs(evidence - previous) < _TOLERANCE:
             break
-        freedom, size = (
-            np.bincount(kinds, v) for v in (1 - penalties * covariance.diagonal(), coef**2)
-        )
-        penalties = np.clip(freedom / np.maximum(size, 1e-300), 1e-2, 1e9)[kinds]
+        freedom = len(coef) - penalty * covariance.trace()
+        penalty = np.clip(freedom / max(coef @ coef, 1e-300), 1e-2, 1e9)
     return coef, float(evidence)

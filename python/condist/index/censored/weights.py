@@ -43,7 +43,8 @@ def uncensored(data: Dataset) -> Dataset:
     rows = np.flatnonzero((event | (periods >= last)) & (factors > 0))
     shares = factors[rows] / chances[np.minimum(periods[rows], last), strata[rows]]
     if not data.is_frequency:
-        shares /= (shares * weights[rows]).mean()
+        # Sorted, so that not even the last digit depends on the order of the rows.
+        shares /= np.sort(shares * weights[rows]).mean()
     return replace(data, target=np.minimum(stop, stop[periods >= last].min())).take(rows, shares)
 
 
