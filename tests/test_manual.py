@@ -1,4 +1,4 @@
-"""The code in the manual and in the docstrings runs."""
+"""The code in the manual and in the docstrings runs, and warns of nothing."""
 
 import doctest
 import pkgutil
@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MODULES = [module.name for module in pkgutil.walk_packages(condist.__path__, "condist.")]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 def script_of(page):
