@@ -151,7 +151,9 @@ fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
     let mut slot = POOL.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     // A forked child inherits the pool but not its threads, so it must not even drop it.
     std::mem::forget(slot.take_if(|(owner, _)| *owner != process));
-    if let Some((_, pool)) = slot.as_ref().filter(|(_, p)| p.current_num_threads() >= threads) {
+    if let Some((_, pool)) = slot.as_ref()
+        && pool.current_num_threads() >= threads
+    {
         return Ok(Arc::clone(pool));
     }
     let built = ThreadPoolBuilder::new().num_threads(threads).build();

@@ -80,11 +80,11 @@ fn sort_items(items: &mut [u64], known: u32, index: &[f64], order: &mut [u32]) {
     }
     // Adding zero makes -0 equal to 0.
     let value = |row: &u32| index[*row as usize] + 0.0;
-    let collide = |pair: &[u64]| (pair[0] ^ pair[1]) >> shift == 0;
+    let collide = |&[a, b]: &[u64; 2]| (a ^ b) >> shift == 0;
     let mut start = 0;
-    while let Some(offset) = items[start..].windows(2).position(collide) {
+    while let Some(offset) = items[start..].array_windows().position(collide) {
         start += offset;
-        let end = start + 1 + items[start..].windows(2).take_while(|pair| collide(pair)).count();
+        let end = start + 1 + items[start..].array_windows().take_while(|p| collide(p)).count();
         order[start..end].sort_unstable_by(|a, b| value(a).total_cmp(&value(b)).then(b.cmp(a)));
         start = end;
     }

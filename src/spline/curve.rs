@@ -291,7 +291,9 @@ impl<'a, const N: usize> Curve<'a, N> {
         let mut sum = 0.0;
         for k in 0..NODES.len() {
             let offset = leaf.centre - y + leaf.radius * nodes[k];
-            if let (Query::Moment(power), true) = (query, self.curves.is_density) {
+            if let Query::Moment(power) = query
+                && self.curves.is_density
+            {
                 sum += masses[k] / self.mass * if power == 1 { offset } else { offset * offset };
                 continue;
             }

@@ -45,7 +45,7 @@ impl Margin {
         let order = table.len() / (cells * width);
         ensure(order > 0 && table.len() == cells * order * width, "the table has a wrong size")?;
 
-        let inner = breaks.windows(2).map(|b| (b[0].midpoint(b[1]), b[1].midpoint(-b[0])));
+        let inner = breaks.array_windows().map(|&[a, b]| (a.midpoint(b), b.midpoint(-a)));
         let mut frames: Vec<_> = inner.collect();
         frames.push((breaks[cells - 2], frames[cells - 3].1));
         frames.insert(0, (breaks[0], frames[0].1));

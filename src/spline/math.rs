@@ -50,7 +50,7 @@ pub fn add_lanes<const N: usize>(sum: &mut [f64; N], factor: f64, values: [f64; 
 /// The four entries from `start` on.
 #[inline(always)]
 pub fn quad_at<T>(values: &mut [T], start: usize) -> &mut [T; 4] {
-    (&mut values[start..start + 4]).try_into().expect("the slice has four entries")
+    values[start..start + 4].as_mut_array().expect("the slice has four entries")
 }
 
 #[cfg(test)]

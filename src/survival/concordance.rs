@@ -27,7 +27,7 @@ pub fn concordant_pairs(
                 (n - 1 - ranks[row] as usize, tied[ranks[row] as usize] / 2.0);
             while node > 0 {
                 right += tree[node];
-                node &= node - 1;
+                node -= node.isolate_lowest_one();
             }
             concordant += event_weights[row] * right;
             comparable += event_weights[row] * later;
@@ -36,7 +36,7 @@ pub fn concordant_pairs(
             let mut node = n - ranks[row] as usize;
             while node <= n {
                 tree[node] += weights[row];
-                node += node & node.wrapping_neg();
+                node += node.isolate_lowest_one();
             }
             tied[ranks[row] as usize] += weights[row];
             later += weights[row];

@@ -198,12 +198,12 @@ impl Booster {
         let Settings { ridge, column_share, jitter, .. } = self.settings;
         let unsplit = sums[0] * sums[0] / (sums[1] + ridge);
         let mut split = Split::default();
-        for (column, ends) in self.binned.starts.windows(2).enumerate() {
+        for (column, &[start, end]) in self.binned.starts.array_windows().enumerate() {
             if self.rng.f64() >= column_share {
                 continue;
             }
             let (mut below, mut best) = ([0.0; 2], Split { column, ..Split::default() });
-            for (bin, own) in histogram[ends[0]..ends[1] - 1].iter().enumerate() {
+            for (bin, own) in histogram[start..end - 1].iter().enumerate() {
                 below = [below[0] + own[0], below[1] + own[1]];
                 let above = minus(sums, below);
                 let (low, high) = (below[1] + ridge, above[1] + ridge);
