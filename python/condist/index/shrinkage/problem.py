@@ -131,9 +131,8 @@ def _descend(
         # With a linear link, these are the normal equations of the start.
         curvature = np.outer(units, units) * smooth.hessian + np.outer(along, along)
         slope = r * (along + units * smooth.score / np.sqrt(smooth.explained))
-        target = penalty.solve(curvature, slope, r * a)
-        trials = (judged(way * target + (1 - way) * r * a) for way in (1, 0.3))
-        if (better := next((trial for trial in trials if trial[0] > merit), None)) is None:
+        better = judged(penalty.solve(curvature, slope, r * a))
+        if better[0] <= merit:
             break
         gain, (merit, r, a) = better[0] - merit, better
         if gain < _LEAST_GAIN * max(1 - r * r, 0.01):

@@ -55,7 +55,7 @@ class Validation:
         penalties = [penalty._replace(strength=strength) for strength in strengths]
         fitted = self._held_out([np.array([*part.path(penalties)]) for part in self._parts])
         shares, scores = self._data.row_weights / self._data.size, self._whole.scores
-        # The link is flat beyond the data, so a wild row can be only so wrong.
+        # The link is flat beyond the data, so an outlier can be only so wrong.
         limits = 10 * np.quantile(np.abs(fitted), 0.9, axis=0)
         fitted = fitted.clip(-limits, limits)
         scales = np.maximum((shares * scores) @ fitted, 0) / (shares @ fitted**2 + 1e-300)
