@@ -10,10 +10,13 @@ from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.index.search.rows import TrainingRows
 from condist.index.search.smooth import SmoothLoss
+from condist.sampling.sandwich import left_out
 
 _CELLS_AT_ONCE = 1 << 21
 #: At one over this leverage, a row's own residual is too noisy, and its stratum's stands in fully.
 _ROWS_TO_TRUST = 10
+#: The leverage of a cluster's mean is only approximate, so it must not come near 1.
+_MOST_CLUSTER_LEVERAGE = 0.7
 
 
 def root_covariance(
@@ -29,36 +32,37 @@ def root_covariance(
     steepness, leverages = np.maximum(smooth.steepness, mean_steepness / 4), np.empty(len(rows))
     for part in _slabs(len(rows), len(smooth.score)):
         leverages[part] = np.square(smooth.centred(part) @ smooth.inverse_root).sum(axis=1)
-    leverages, squares = (
-        (leverages * rows.damped_weights * steepness).clip(0, 1),
-        smooth.residuals**2,
-    )
+    leverages = (leverages * rows.damped_weights * steepness).clip(0, 1)
+
+    squares = smooth.residuals**2
     overall = squares.sum() / max(np.sum(1 - leverages), 1)
     freedom = np.bincount(smooth.strata, 1 - leverages)
     pooled = ((np.bincount(smooth.strata, squares) + overall) / (freedom + 1))[smooth.strata]
     # Its own fit has moved such a row along the index, so it gets no less than the mean error.
     pooled = np.maximum(pooled, leverages * overall * np.square(steepness / (mean_steepness or 1)))
     borrowed = np.minimum(_ROWS_TO_TRUST * leverages, 1)
-    variances = (1 - borrowed) * squares / np.maximum(1 - leverages, 0.1) + borrowed * pooled
 
+    bread = smooth.inverse_root @ smooth.inverse_root
     if labels is None:
-        meat = smooth.centred_gram(rows.variances * variances)
+        own = np.square(left_out(smooth.residuals, leverages))
+        meat = smooth.centred_gram(rows.variances * ((1 - borrowed) * own + borrowed * pooled))
     else:
-        weights = _by_cluster(rows, data, labels)
-        scores, loads = (
-            weights.multiply(v).tocsc() for v in (smooth.residuals, np.sqrt(smooth.steepness))
-        )
-        sums = means = np.zeros(1)
-        for part in _slabs(len(rows), len(smooth.score)):
-            centred = smooth.centred(part)
-            sums, means = sums + scores[:, part] @ centred, means + loads[:, part] @ centred
-        # The leverage of each cluster's mean, by which the fit has shrunk its sum.
-        own = np.square(means @ smooth.inverse_root).sum(axis=1) / weights.sum(axis=1)
-        sums /= 1 - own.clip(0, 0.7)[:, None]
-        extra = rows.variances * borrowed * leverages * pooled
-        meat = sums.T @ sums * len(sums) / max(len(sums) - 1, 1) + smooth.centred_gram(extra)
-    bread = smooth.bread(borrowed)
+        meat = _cluster_meat(smooth, _by_cluster(rows, data, labels))
+        meat += smooth.centred_gram(rows.variances * borrowed * leverages * pooled)
     return bread @ meat @ bread
+
+
+def _cluster_meat(smooth: SmoothLoss, weights: csr_array) -> Floats:
+    scores = weights.multiply(smooth.residuals).tocsc()
+    loads = weights.multiply(np.sqrt(smooth.steepness)).tocsc()
+    sums = means = np.zeros(1)
+    for part in _slabs(weights.shape[1], len(smooth.score)):
+        centred = smooth.centred(part)
+        sums, means = sums + scores[:, part] @ centred, means + loads[:, part] @ centred
+    # The leverage of each cluster's mean, by which the fit has shrunk its sum.
+    leverages = np.square(means @ smooth.inverse_root).sum(axis=1) / weights.sum(axis=1)
+    sums = left_out(sums, np.minimum(leverages, _MOST_CLUSTER_LEVERAGE)[:, None])
+    return sums.T @ sums * len(sums) / max(len(sums) - 1, 1)
 
 
 def whole_model_test(

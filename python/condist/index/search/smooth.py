@@ -22,10 +22,6 @@ _MAX_STRATA = 64
 _BANDWIDTHS = 0.4 * 0.6 ** np.arange(9)
 #: The bandwidth of the slopes that weight the equation, over that of the fit.
 _WIDER = 2.5
-#: The same for the slopes of the sandwich, which must have little bias.
-_NARROWER = 0.5
-#: The less biased derivative is noisy, so it may correct the smooth one only by this factor.
-_MOST_CORRECTION = 2.0
 #: See `SmoothLoss.inverse_root`.
 _FLATTEST = 0.1
 
@@ -47,7 +43,6 @@ class Linearisation:
         # zero where the targets fall, since the exact loss does not feel such stretches.
         guides = np.maximum(smoother.fit(_WIDER * self.bandwidth)[1], 0)
         steepness = np.maximum((guides * slopes).sum(axis=1), 0).take(bins)
-        self._bins, self._smoother, self._guides = bins, smoother, guides
 
         self.residuals = loss.combine(bins, guides)
         self.residuals -= (fitted * guides).sum(axis=1)[bins]
@@ -138,20 +133,6 @@ class SmoothLoss(Linearisation):
             step += home @ self.plane - inverse @ (self.hessian @ (home @ self.plane))
         return self.plane @ step
 
-    def bread(self, borrowed: Floats) -> Floats:
-        """The inverse of the equation's derivative, with less smoothing bias than `hessian` has.
-
-        The less biased slopes are noisy, so a row keeps the share ``borrowed`` of its smooth one.
-        """
-        root = self.inverse_root
-        if self.bandwidth == np.inf:
-            return root @ root
-        unbiased = self._smoother.unbiased_products(self._guides, self.bandwidth).take(self._bins)
-        change = self._rows.damped_weights * (1 - borrowed) * (unbiased - self.steepness)
-        changes, axes = np.linalg.eigh(root @ self.centred_gram(change) @ root)
-        ratios = np.clip(1 + changes, 1 / _MOST_CORRECTION, _MOST_CORRECTION)
-        return root @ (axes / ratios) @ axes.T @ root
-
     def centred(self, rows: slice) -> Floats:
         """x - E[x | z] for some rows, in the plane."""
         strata, offsets = self.strata[rows], self._offsets[rows, None]
@@ -200,25 +181,13 @@ class _Smoother:
         """The candidate with the least leave-one-bin-out error."""
 
         def error(bandwidth: float) -> float:
-            misses, freedom = self._misses(bandwidth)
+            level, _ = self._operators(bandwidth)
+            misses = np.square(self._means - level @ self._means).sum(axis=1)
+            freedom = np.maximum(1 - np.diag(level), 1e-6)
             return float(self._shares @ (misses / freedom**2))
 
         least = min(1 / len(self._shares), _BANDWIDTHS[0])
         return min(_BANDWIDTHS[least <= _BANDWIDTHS], key=error)
-
-    def unbiased_products(self, guides: Floats, bandwidth: float) -> Floats:
-        """Each bin's sum of guides times true slopes, free of smoothing bias and shared noise."""
-        _, rough = self._operators(max(0.7 / len(self._shares), _NARROWER * bandwidth))
-        _, wide = self._operators(_WIDER * bandwidth)
-        misses, freedom = self._misses(bandwidth)
-        shared_noise = (wide * rough) @ (misses / freedom)
-        return (guides * (rough @ self._means)).sum(axis=1) - shared_noise * guides.any(axis=1)
-
-    def _misses(self, bandwidth: float) -> tuple[Floats, Floats]:
-        """Each bin's squared error, and one less its leverage."""
-        level, _ = self._operators(bandwidth)
-        misses = np.square(self._means - level @ self._means).sum(axis=1)
-        return misses, np.maximum(1 - np.diag(level), 1e-6)
 
     def _operators(self, bandwidth: float) -> tuple[Floats, Floats]:
         by_lag = np.exp(np.maximum(-0.5 * np.square(self._lags / bandwidth), -200))
