@@ -85,18 +85,14 @@ def _shrunk(values: Floats, knots: Floats) -> Floats:
 
 
 def _evened(column: Floats) -> tuple[Floats, Floats]:
-    """A broken line between the column and its ranks, which draws in its outliers."""
+    """A broken line along the column's ranks, which draws in its outliers."""
     levels = np.concatenate([[0, 0.01], np.linspace(0, 1, _KNOTS)[1:-1], [0.99, 1]])
     knots, places = np.unique(np.quantile(column, levels, method="nearest"), return_inverse=True)
     if len(knots) == 1:
         return knots, np.zeros(1)
     ranks = np.bincount(places, levels) / np.bincount(places)
-    at, shrunk = _shrunk(knots, knots), _shrunk(column, knots)
-    bulk = np.clip(at, *at[places[[1, -2]]])
-    values = ranks + 0.15 * (bulk - at[0]) / (np.interp(shrunk, at, bulk).std() or np.inf)
-    values[[0, -1]] += [-0.02, 0.02]
-    mapped = np.interp(shrunk, at, values)
-    return knots, (values - mapped.mean()) / mapped.std()
+    mapped = np.interp(_shrunk(column, knots), _shrunk(knots, knots), ranks)
+    return knots, (ranks - mapped.mean()) / mapped.std()
 
 
 def _category_means(

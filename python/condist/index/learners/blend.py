@@ -1,4 +1,4 @@
-"""The default index: a line, a Gaussian process, trees on what that misses, and boosting."""
+"""The default index: a line, a Gaussian process, randomised trees and boosting."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -34,7 +34,7 @@ class Blend(Index, kind="blend"):
     #: Their mean is the smooth part.
     kernels: list[KernelRegression]
     kernel_share: float
-    #: On the features, followed by the line, if there is one, and the smooth part.
+    #: On the features, followed by the line, if there is one. Saved ones may use the smooth part.
     trees: Forest
     line: Line | None = None
     line_share: float = 0.0
@@ -66,18 +66,16 @@ class Blend(Index, kind="blend"):
                 if weights @ (errors - own) ** 2 < _WORTH_KEEPING * weights @ errors**2:
                     units, smooth = [*units, curves], smooth + own
 
-        stacked = np.column_stack([plain, smooth])
-        fits = [
-            _joined(extra_trees(stacked, target - smooth, *rest), stacked, folds),
+        forests, predictions = zip(
             _joined(extra_trees(plain, target, *rest), plain, folds),
             _joined(cross_boost(plain, target, *rest), plain, folds),
-        ]
-        forests, predictions = zip(*fits, strict=True)
-        table = np.column_stack([linear, smooth, smooth + predictions[0], *predictions[1:]])
+            strict=True,
+        )
+        table = np.column_stack([linear, smooth, *predictions])
         shares = nnls(table * np.sqrt(weights)[:, None], target * np.sqrt(weights))[0].tolist()
         pairs = zip(forests, shares[2:], strict=True)
         trees = Forest.joined([forest.scaled(share) for forest, share in pairs]).compact()
-        blend = cls(features, kernels, shares[1] + shares[2], trees, line, shares[0], tuple(units))
+        blend = cls(features, kernels, shares[1], trees, line, shares[0], tuple(units))
         return blend, (table * shares).sum(axis=1)[members]
 
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
