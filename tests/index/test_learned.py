@@ -91,7 +91,7 @@ def test_groups_are_held_out_together():
 
 def test_the_path_of_large_tables_gives_the_same_bits_on_any_threads(monkeypatch):
     monkeypatch.setattr(blend, "_CHUNK", 300)
-    monkeypatch.setattr(ensembles, "_ROWS_FOR_A_TREE", 20)
+    monkeypatch.setattr(ensembles, "MOST_ROWS_FOR_A_TREE", 20)
     monkeypatch.setattr(kernel, "_MOST_ROWS", 50)
     one, three = (LearnedIndexRegressor(n_jobs=n).fit(X[TRAIN], Y[TRAIN]) for n in (1, 3))
     index = one.predict_index(X)

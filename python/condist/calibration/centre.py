@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.constants import golden
 from scipy.interpolate import BSpline
 from scipy.special import ndtr, ndtri
 
 from condist._typing import Floats, Integers
+from condist.sampling.sizes import kish_size
 
 #: Enough for a link that is nearly exact, and the penalty takes back what the data do not need.
 _MOST_INTERVALS = 24
@@ -17,10 +19,29 @@ _STRENGTHS = 10.0 ** np.arange(-8, 3)
 _HUBER = 4.0
 #: Each round of imputing the latent values of atoms roughly halves the error that is left.
 _IMPUTATIONS = 4
+#: Latent intervals that are mostly narrower than this need only one round.
+_NEGLIGIBLE_INTERVAL = 0.01
 #: With this many knots, the error of a broken line is far below that of the curve.
 _KNOTS = 128
 #: The centre goes on beyond the fitted indexes for this share of their range, and then stays.
 _REACH = 0.5
+
+
+class Residuals(NamedTuple):
+    """Rows on the latent scale, and their centre."""
+
+    z: Floats
+    weights: Floats
+    folds: Integers
+    latent: Floats
+    #: Each latent value less the centre that the other folds give it.
+    values: Floats
+    #: The centre, as a broken line that reaches beyond all z.
+    knots: Floats
+    centres: Floats
+
+    def centre(self, z: Floats) -> Floats:
+        return np.interp(z, self.knots, self.centres)
 
 
 class Centre(NamedTuple):
@@ -31,65 +52,70 @@ class Centre(NamedTuple):
 
 
 class CentreSmoother:
-    """Fits targets on one index. Cross-validation on the folds chooses the penalty."""
+    """Fits targets on one index, robustly. Cross-validation on the folds chooses the penalty."""
 
     def __init__(self, z: Floats, folds: Integers) -> None:
         distinct = np.unique(z.round(9))
         count = min(_MOST_INTERVALS, len(distinct) - 1)
         breaks = (
-            np.quantile(distinct, tail_levels(count + 1, len(distinct)))
+            np.quantile(distinct, _tail_levels(count + 1, len(distinct)))
             if count
             else z[0] + np.arange(2)
         )
         self._knots = np.pad(breaks, 3, "edge")
         basis = BSpline.design_matrix(z.clip(breaks[0], breaks[-1]), self._knots, 3)
         self._values, self._firsts = basis.data.reshape(-1, 4), basis.indices[::4]
-        self._folds, self._size = folds, basis.shape[1]
+        self._shape = int(folds.max()) + 1, (size := basis.shape[1])
+        #: Where each row's four coefficients lie among those of all folds.
+        self._places = (folds * size + self._firsts)[:, None] + np.arange(4)
 
-        # A curve may be shrunk toward a line in the index, a line in its rank, or a constant.
+        # Second differences between the Greville points shrink a curve toward a line.
         gaps = np.diff(np.convolve(self._knots[1:-1], np.ones(3) / 3, "valid"))
-        steps = np.diff(np.eye(self._size), axis=0)
+        steps = np.diff(np.eye(size), axis=0)
         bends = np.diff(steps / gaps[:, None], axis=0) * np.minimum(gaps[1:], gaps[:-1])[:, None]
-        roots = bends, np.diff(steps, axis=0), steps
-        self._penalties = np.array([s * root.T @ root for root in roots for s in _STRENGTHS])
-        self._penalties += 1e-10 * steps.T @ steps + 1e-14 * np.eye(self._size)
+        self._penalties = np.multiply.outer(_STRENGTHS, bends.T @ bends)
+        self._penalties += 1e-10 * steps.T @ steps + 1e-14 * np.eye(size)
 
     def fit(self, target: Floats, weights: Floats, penalty: int | None = None) -> Centre:
         """``penalty`` is the number of an earlier fit's, if it is not to be chosen anew."""
-        distances = np.abs(target - self._solve(target, weights, penalty).held_out)
+        distances = np.abs(target - self._least_squares(target, weights, penalty).held_out)
         limit = _HUBER * np.median(distances) + 1e-300
-        return self._solve(target, weights * (limit / np.maximum(distances, limit)), penalty)
+        return self._least_squares(
+            target, weights * (limit / np.maximum(distances, limit)), penalty
+        )
 
-    def _solve(self, target: Floats, weights: Floats, penalty: int | None) -> Centre:
-        size, count = self._size, int(self._folds.max()) + 1
-        places = (self._folds * size + self._firsts)[:, None] + np.arange(4)
-        weighted = self._values * (weights / weights.sum())[:, None]
-        moments = np.bincount(places.ravel(), (weighted * target[:, None]).ravel(), count * size)
+    def _least_squares(self, target: Floats, weights: Floats, penalty: int | None) -> Centre:
+        grams, moments = self._normal_equations(target, weights / weights.sum())
+        gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+        fits = np.linalg.solve(gram - grams + self._penalties[:, None], (moment - moments)[None])
+        if penalty is None:
+            changes = (fits * (grams @ fits - 2 * moments)).sum(axis=(1, 2, 3))
+            errors = np.maximum(np.average(target**2, weights=weights) + changes, 1e-14)
+            # The index has been chosen among many, so each degree of freedom is charged once more.
+            freedoms = np.linalg.trace(np.linalg.solve(gram + self._penalties, gram[None]))
+            charges = 2 * freedoms / kish_size(weights / weights.sum())
+            penalty = int(np.argmin((np.log(errors) + charges).round(9)))
+        whole = np.linalg.solve(gram + self._penalties[penalty], moment)
+        held_out = np.vecdot(fits[penalty].ravel()[self._places], self._values)
+        return Centre(BSpline(self._knots, whole[:, 0], 3), held_out, penalty)
+
+    def _normal_equations(self, target: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """B'WB and B'Wy for each fold, from the four B-splines that each row touches."""
+        count, size = self._shape
+        weighted = self._values * weights[:, None]
+        moments = np.bincount(
+            self._places.ravel(), (weighted * target[:, None]).ravel(), count * size
+        )
         grams = np.zeros(count * size * size)
         for k in range(4):
-            cells = places * size + (self._firsts + k)[:, None]
+            cells = self._places * size + (self._firsts + k)[:, None]
             grams += np.bincount(
                 cells.ravel(), (weighted * self._values[:, [k]]).ravel(), len(grams)
             )
-        own, sums = grams.reshape(count, size, size), moments.reshape(count, size, 1)
-
-        tried = self._penalties if penalty is None else self._penalties[[penalty]]
-        others = own.sum(axis=0) - own + tried[:, None]
-        fits = np.linalg.solve(others, (sums.sum(axis=0) - sums)[None])
-        best = 0
-        if penalty is None:
-            gains = (fits * (own @ fits - 2 * sums)).sum(axis=(1, 2, 3))
-            errors = np.maximum(gains + np.average(target**2, weights=weights), 1e-14)
-            # The index has been chosen among many, so each degree of freedom is charged once more.
-            hats = np.linalg.solve(own.sum(axis=0) + self._penalties, own.sum(axis=0)[None])
-            charges = 2 * hats.trace(axis1=1, axis2=2) * np.sum(np.square(weights / weights.sum()))
-            penalty = best = int(np.argmin((np.log(errors) + charges).round(9)))
-        whole = np.linalg.solve(own.sum(axis=0) + self._penalties[penalty], sums.sum(axis=0))
-        held_out = (fits[best].ravel()[places] * self._values).sum(axis=1)
-        return Centre(BSpline(self._knots, whole[:, 0], 3), held_out, penalty)
+        return grams.reshape(count, size, size), moments.reshape(count, size, 1)
 
 
-def tail_levels(count: int, rows: int) -> Floats:
+def _tail_levels(count: int, rows: int) -> Floats:
     """Levels from 0 to 1 that crowd toward the ends, where an index is sparse and responses large.
 
     They are evenly spaced in normal scores, out to the last few rows.
@@ -99,34 +125,31 @@ def tail_levels(count: int, rows: int) -> Floats:
 
 
 def fit_centre(
-    z: Floats, cells: tuple[Floats, Floats], weights: Floats, folds: Integers
-) -> tuple[BSpline, Floats, Floats]:
-    """The centre curve, the latent values, and their held-out residuals.
+    z: Floats, intervals: tuple[Floats, Floats], weights: Floats, folds: Integers
+) -> Residuals:
+    """Fit the centre to latent values of which only the ``intervals`` are known, as at atoms.
 
-    A response at an atom says only that its latent value lies in a cell. That value is imputed
-    from the current fit, as in a stochastic EM algorithm, by an evenly spread sequence.
+    Each value is imputed from the current fit, as in a stochastic EM algorithm. The draws are the
+    evenly spread multiples of the golden ratio.
     """
-    smoother, (low, high) = CentreSmoother(z, folds), cells
-    spots = np.empty(len(z))
-    spots[np.lexsort((z, low))] = (0.5 + np.arange(len(z)) * (np.sqrt(5) - 1) / 2) % 1
+    smoother, (low, high) = CentreSmoother(z, folds), intervals
+    draws = np.empty(len(z))
+    draws[np.lexsort((z, low))] = (0.5 + np.arange(len(z)) / golden) % 1
+    is_coarse = np.isinf(intervals).any() or np.median(high - low) > _NEGLIGIBLE_INTERVAL
     centre, spread, penalty = np.zeros(len(z)), 1.0, None
-    for _ in range(
-        _IMPUTATIONS if np.isinf(np.array(cells)).any() or np.median(high - low) > 0.01 else 1
-    ):
-        ends = ndtr((np.array(cells) - centre) / spread).clip(1e-12, 1 - 1e-12)
-        latent = (centre + spread * ndtri(ends[0] + spots * (ends[1] - ends[0]))).clip(low, high)
+    for _ in range(_IMPUTATIONS if is_coarse else 1):
+        first, last = ndtr((np.array(intervals) - centre) / spread).clip(1e-12, 1 - 1e-12)
+        latent = (centre + spread * ndtri(first + draws * (last - first))).clip(low, high)
         # Imputed values echo the curve, so only the first round can judge its penalty.
         curve, held_out, penalty = smoother.fit(latent, weights, penalty)
-        centre = curve(z)
-        spread = max(
-            np.average(np.abs(latent - held_out), weights=weights) * np.sqrt(np.pi / 2), 1e-9
-        )
-    return curve, latent, latent - held_out
+        centre, residuals = curve(z), latent - held_out
+        spread = max(np.average(np.abs(residuals), weights=weights) * np.sqrt(np.pi / 2), 1e-9)
+    return Residuals(z, weights, folds, latent, residuals, *tabulated(curve, z))
 
 
 def tabulated(curve: BSpline, z: Floats) -> tuple[Floats, Floats]:
     """The knots and values of a broken line along the curve, and a little beyond the indexes."""
-    by_rank = np.quantile(z, tail_levels(_KNOTS, len(z)))
+    by_rank = np.quantile(z, _tail_levels(_KNOTS, len(z)))
     knots = np.union1d(by_rank, np.linspace(*np.minmax(z), _KNOTS // 2))
     # Each end goes on with the slope over its outermost tenth of the rows, but never falls.
     probes, reach = np.quantile(z, [0, 0.1, 0.9, 1]), _REACH * (np.ptp(z) or 1)

@@ -6,11 +6,19 @@ from scipy.special import ndtri, softmax
 from condist._typing import Floats
 from condist.distributions.curves import LEVELS
 
-#: The tail indexes that the prior allows. None bounds a tail, and all have a finite variance.
-_SHAPES = np.linspace(0.01, 0.35, 12)[:, None, None]
 #: The held-out rows have chosen about this many settings, such as penalties and mixtures. As with
 #: fitted parameters, new errors are larger by about their number over that of the rows.
 _CHOICES = 6
+#: The points of the Gaussian kernel that smooths the quantiles, in bandwidths.
+_OFFSETS = np.linspace(-2, 2, 17)
+#: The tail indexes that the prior allows. None bounds a tail, and all have a finite variance.
+_SHAPES = np.linspace(0.01, 0.35, 12)[:, None, None]
+#: The grid of a tail's log scale, and the excesses at which it is tabulated, in typical ones.
+_LOG_SCALES, _EXCESSES = np.linspace(-1, 1, 21)[:, None], np.geomspace(1e-2, 1e5, 150)
+#: This many times further out than the sample reaches, nothing supports a power law any more.
+_REACH = 10
+#: One more excess, of about the size in a standard normal tail, keeps the posterior proper.
+_PRIOR_EXCESS = 0.5
 
 
 def error_quantiles(errors: Floats, weights: Floats, size: float, freedom: float) -> Floats:
@@ -19,53 +27,40 @@ def error_quantiles(errors: Floats, weights: Floats, size: float, freedom: float
     ``freedom`` is the degrees of freedom that the index has spent on these same rows.
     """
     order = np.argsort(errors, kind="stable")
-    errors, shares = errors[order], weights[order] / weights.sum()
-    # A new error is equally likely to fall in each of the size + 1 gaps.
-    below = 0.5 + (np.cumsum(shares) - shares / 2 - 0.5) * size / (size + 1)
-    # Smoothing against normal scores makes the density smooth, and leaves a normal one as it is.
-    scores, bandwidth = ndtri(LEVELS), size ** (-1 / 3)
-    offsets = np.linspace(-2, 2, 17)
-    kernel = softmax(-np.square(offsets) / 2)
-    quantiles = np.interp(np.add.outer(scores, bandwidth * offsets), ndtri(below), errors) @ kernel
-
+    errors, counts = errors[order], size * weights[order] / weights.sum()
+    quantiles = _smoothed_quantiles(errors, counts, size)
     # The usual square root rule for the number of extremes, which keeps about 20 of 100.
-    k = min(int(LEVELS.searchsorted(2 / np.sqrt(size))), int(LEVELS.searchsorted(0.25)))
-    spread = max(quantiles[-1 - k] - quantiles[k], 0.1)
-    for side, sign in (slice(k, None, -1), -1), (slice(-1 - k, None), 1):
-        edge = quantiles[side][0]
-        excess = sign * (errors - edge)
-        counts = size * shares[excess > 0]
-        levels = LEVELS[k::-1] / LEVELS[k]
-        quantiles[side] = edge + sign * _excess_quantiles(
-            excess[excess > 0], counts, spread, levels
-        )
-    median = quantiles[len(LEVELS) // 2]
-    return median + (1 + min((_CHOICES + freedom) / size, 1)) * (
-        np.maximum.accumulate(quantiles) - median
-    )
+    k = int(LEVELS.searchsorted(min(2 / np.sqrt(size), 1 / 4)))
+    low, high, survivals = quantiles[k], quantiles[-1 - k], LEVELS[k::-1] / LEVELS[k]
+    quantiles[k::-1] = low - _tail_quantiles(low - errors, counts, survivals)
+    quantiles[-1 - k :] = high + _tail_quantiles(errors - high, counts, survivals)
+    median, inflation = quantiles[len(LEVELS) // 2], 1 + min((_CHOICES + freedom) / size, 1)
+    return median + inflation * (np.maximum.accumulate(quantiles) - median)
 
 
-def _excess_quantiles(excess: Floats, counts: Floats, spread: float, survivals: Floats) -> Floats:
-    """The posterior predictive of a generalised Pareto tail, on a grid of its two parameters.
+def _smoothed_quantiles(errors: Floats, counts: Floats, size: float) -> Floats:
+    """Smoothing against normal scores makes the density smooth, and keeps a normal one as it is."""
+    # A new error is equally likely to fall in each of the size + 1 gaps.
+    scores = ndtri((np.cumsum(counts) - counts / 2 + 0.5) / (size + 1))
+    points = np.add.outer(ndtri(LEVELS), size ** (-1 / 3) * _OFFSETS)
+    return np.interp(points, scores, errors) @ softmax(-np.square(_OFFSETS) / 2)
 
-    Averaging over the parameters widens the tail of a small sample. One more observation, of the
-    size that a normal tail would give, keeps it proper.
+
+def _tail_quantiles(excess: Floats, counts: Floats, survivals: Floats) -> Floats:
+    """The posterior predictive of the positive excesses, on a grid of the two parameters.
+
+    Averaging over the parameters widens the tail of a small sample. Far out it is exponential.
     """
-    excess, counts = np.append(excess, spread / 6), np.append(counts, 1)
-    typical = np.exp(np.average(np.log(excess + 1e-3 * spread), weights=counts))
-    scales = (
-        1.6
-        * typical
-        * np.exp(np.linspace(-1, 1, 21) * min(2, 0.3 + 4 / np.sqrt(counts.sum())))[:, None]
-    )
-    logs = -np.log(scales) - (1 + 1 / _SHAPES) * np.log1p(_SHAPES * excess / scales)
-    posterior = softmax(logs @ counts).ravel()
-    points = typical * np.geomspace(1e-2, 1e5, 150)
-    beyond = posterior @ ((1 + _SHAPES * points / scales) ** (-1 / _SHAPES)).reshape(
-        -1, len(points)
-    )
-    depths, reached = -np.log(survivals), np.r_[0, -np.log(beyond + 1e-300)]
-    # Ten times further out than the sample reaches, nothing supports a power law any more.
-    known = np.minimum(depths, last := np.log(10 * counts.sum()))
-    before, end = np.interp([last - 1, last], reached, np.r_[0, points])
-    return np.interp(known, reached, np.r_[0, points]) + (end - before) * (depths - known)
+    excess, counts = np.append(excess[excess > 0], _PRIOR_EXCESS), np.append(counts[excess > 0], 1)
+    typical = np.exp(np.average(np.log(excess + 1e-3), weights=counts))
+    # An exponential's scale is exp(Euler's constant) times its geometric mean.
+    width = min(2, 1 / 3 + 4 / np.sqrt(counts.sum()))
+    scales = typical * np.exp(np.euler_gamma + width * _LOG_SCALES)
+    log_densities = -np.log(scales) - (1 + 1 / _SHAPES) * np.log1p(_SHAPES * excess / scales)
+    posterior, points = softmax(log_densities @ counts), np.append(0, typical * _EXCESSES)
+    beyond = np.tensordot(posterior, (1 + _SHAPES * points / scales) ** (-1 / _SHAPES))
+    hazards, wanted = -np.log(beyond + 1e-300), -np.log(survivals)
+    last = np.log(_REACH * counts.sum())
+    before, end = np.interp([last - 1, last], hazards, points)
+    known = np.interp(np.minimum(wanted, last), hazards, points)
+    return known + (end - before) * np.maximum(wanted - last, 0)

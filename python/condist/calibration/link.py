@@ -1,31 +1,34 @@
 """The calibrated link: from a held-out index to forecasts that hold for new rows.
 
-On a latent scale t of the response, the forecast is t = c(z) + A(e). The centre c is a smooth
-curve, the broken line A runs through the anchors of the row, and e has the distribution of the
-held-out errors. See ``docs/methods.md``.
+A forecast is y = h(c(z) + A(e)). `calibrate` fits the parts in turn; see ``docs/methods.md``.
+
+h  the scale, which holds the response's atoms, bounds and rounding  ``response.py``
+c  the centre, a smooth curve along the index z                      ``centre.py``
+A  the row's shape, a broken line through a few of its quantiles     ``shape.py``, ``quantiles.py``
+e  the standardised error, with its tails                            ``errors.py``
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import isotonic_regression
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from condist._threads import thread_count
-from condist._typing import Floats, Integers, Rows
+from condist._typing import Floats, Integers
 from condist._workers import Workers
-from condist.calibration.anchors import (
-    ANCHOR_LEVELS,
-    along_index,
-    anchor_forest,
-    best_mixture,
-    isotonic,
-)
-from condist.calibration.centre import fit_centre, tabulated
+from condist.calibration.centre import Residuals, fit_centre
 from condist.calibration.errors import error_quantiles
+from condist.calibration.forest import quantile_forest, with_index
+from condist.calibration.quantiles import (
+    Quantiles,
+    best_mixture,
+    constant_quantiles,
+    isotonic_quantiles,
+    made_rising,
+    rising,
+)
 from condist.calibration.response import fit_scale
+from condist.calibration.shape import NORMAL, at_places, corners, least_gaps_of, places_of
 from condist.data import Dataset
 from condist.distributions.curves import LEVELS, QuantileDistributions, ResponseScale
 from condist.distributions.interpolation import locate
@@ -38,26 +41,22 @@ from condist.trees.forest import Forest
 
 #: A table of counts is spread over about this many rows, so that each atom's interval is filled.
 _ROWS_FOR_COUNTS = 4000
-#: An index counts as no further out than this many spreads, so that no wild one blurs the rest.
+#: An index counts as no further out than this many spreads, so that no outlier blurs the rest.
 _FARTHEST = 1e4
-#: A row's anchors are at least this share of the usual gaps apart, so that no density is infinite.
-_LEAST_GAP = 0.02
-#: The completed anchors of a standard normal distribution, which are the unit of the errors.
-_NORMAL = ndtri(ANCHOR_LEVELS)[None, [0, 0, 1, 2, 3, 4, 4]] * [2, 1, 1, 1, 1, 1, 2]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CalibratedLink(Record, kind="calibrated_link"):
     scale: ResponseScale
-    #: Rising indexes, and the latent anchors at each.
+    #: Rising indexes, and a few latent quantiles at each.
     knots: Floats
     anchors: Floats
-    #: Where the quantile at each of ``levels`` lies among the anchors.
+    #: Where the quantile at each of ``levels`` lies among the `corners` of a row's shape.
     levels: Floats
     places: Floats
-    #: The least gaps between neighbouring anchors. None if the anchors are final.
+    #: The least gaps between a row's quantiles. None if the link holds those at all the levels.
     least_gaps: Floats | None = None
-    #: What the columns add to the anchors.
+    #: What the columns add to the quantiles.
     features: Features | None = None
     forest: Forest | None = None
 
@@ -65,17 +64,16 @@ class CalibratedLink(Record, kind="calibrated_link"):
         self, z: Floats, matrix: Floats, rule: str, n_jobs: int | None
     ) -> QuantileDistributions:
         positions, shares = locate(self.knots, z, "linear", thread_count(n_jobs))
-        anchors, is_final = self.anchors, self.least_gaps is None
+        table, is_ordered = self.anchors, self.least_gaps is None
         if self.least_gaps is not None:
-            anchors = _mixed(anchors, positions, shares)
+            first, second = table.take(positions, 0), table.take(positions + 1, 0, mode="clip")
+            table = first + shares[:, None] * (second - first)
             if self.features is not None and self.forest is not None:
-                anchors += self.forest.predict(
-                    _with_index(self.features(matrix), positions + shares)
-                )
-            anchors = _completed(anchors, self.least_gaps)
+                table += self.forest.predict(with_index(self.features(matrix), positions + shares))
+            table = corners(table, self.least_gaps)
             positions, shares = np.arange(len(z), dtype=np.uint32), np.zeros(len(z))
         return QuantileDistributions(
-            self.levels, self.places, anchors, positions, shares, self.scale, is_final, n_jobs
+            self.levels, self.places, table, positions, shares, self.scale, is_ordered, n_jobs
         )
 
 
@@ -91,72 +89,58 @@ def calibrate(
 ) -> CalibratedLink:
     """Fit the link to rows whose ``index`` has spent at most ``freedom`` degrees on them.
 
-    Unless the anchors may follow any column, the forecasts rise with the index.
+    Unless spread and skew may follow any column, the forecasts rise with the index.
     """
     data, rows = split_counts(data, 1 + _ROWS_FOR_COUNTS // len(data))
     (z, to_index), folds = _standardised(index[rows]), folds[rows]
     weights, counts = data.row_weights, independent_counts(data)
-    size = kish_size(weights, counts)
+
     scale = fit_scale(data.target, z, weights, counts, data.time if is_series(data) else None)
-    curve, latent, residuals = fit_centre(z, scale.intervals(data.target), weights, folds)
-    smooth_knots, centres = tabulated(curve, z)
+    sample = fit_centre(z, scale.intervals(data.target), weights, folds)
+    if follows_columns:
+        quantiles, features, forest = _along_columns(data, sample, rng, workers)
+    else:
+        quantiles = _rising_with_index(sample, workers.threads)
 
-    kernels, steps = (
-        along_index(z, residuals, weights, folds),
-        isotonic(z, latent, weights, folds, workers.threads),
+    knots, least_gaps = quantiles.knots, least_gaps_of(quantiles.held_out)
+    errors = at_places(NORMAL, places_of(sample.values, corners(quantiles.held_out, least_gaps)))[0]
+    places = places_of(
+        error_quantiles(errors, weights, kish_size(weights, counts), freedom), NORMAL
     )
-    candidates = [*(c.held_out for c in kernels), steps.held_out - (latent - residuals)[:, None]]
-    knots, features, forest = np.union1d(smooth_knots, steps.knots), None, None
-    if follows_columns and folds.any():
-        spreads = ndtri((rankdata(np.abs(residuals)) - 0.5) / len(z))
-        features, columns = Features.cross_fit(data.schema, data.matrix, spreads, weights, folds)
-        columns = _with_index(columns, np.interp(z, knots, np.arange(len(knots))))
-        forest, held_out = anchor_forest(columns, residuals, weights, folds, rng, workers)
-        candidates.append(held_out)
-    centres, inner = np.interp(knots, smooth_knots, centres)[:, None], knots.clip(*np.minmax(z))
-    tables = [*(kernel.at(knots) for kernel in kernels), steps.at(knots) - curve(inner)[:, None]]
-    masses = np.bincount(knots.searchsorted(z), weights, len(knots)).astype(float)
-    among_knots = locate(knots, z, "linear", 1)
 
-    def made_rising(table: Floats, held_out: Floats) -> tuple[Floats, Floats]:
-        """Where the response does not rise with the index, the errors must take up the misfit."""
-        change = _rising(centres + table, masses) - centres - table
-        return table + change, held_out + _mixed(change, *among_knots)
-
-    # A candidate is judged as it would be used.
-    judged = (
-        candidates
-        if follows_columns
-        else [pair[1] for pair in map(made_rising, tables, candidates, strict=False)]
-    )
-    shares = best_mixture(judged, residuals, weights, forest is not None)
-    mixed = (np.array(tables) @ shares[: len(tables)]).sum(axis=0)
-    held_out = (np.array(candidates) @ shares).sum(axis=0)
-    if not follows_columns:
-        mixed, held_out = made_rising(mixed, held_out)
-    anchors = centres + mixed
-    least_gaps = np.maximum(_LEAST_GAP * np.median(np.diff(held_out), axis=0), 1e-12)
-    errors = _at_places(_NORMAL, _places(residuals, _completed(held_out, least_gaps)))[0]
-    places = _places(
-        error_quantiles(errors, weights, size, freedom), _NORMAL.repeat(len(LEVELS), 0)
-    )
-    if not follows_columns:
-        table = _rising(_at_places(_completed(anchors, least_gaps), places), masses)
-        # The outermost steps set the exponential tails, which must not cross either.
-        table[:, 0] = table[:, 1] - np.max(table[:, 1] - table[:, 0])
-        table[:, -1] = table[:, -2] + np.max(table[:, -1] - table[:, -2])
-        return CalibratedLink(scale, to_index(knots), table, LEVELS, np.arange(float(len(LEVELS))))
-    link = CalibratedLink(scale, to_index(knots), anchors, LEVELS, places, least_gaps)
-    if forest is None or not shares[-1].any():
-        return link
-    forest = replace(forest, leaves=forest.leaves @ shares[-1]).compact()
-    return replace(link, features=features, forest=forest)
+    table = sample.centre(knots)[:, None] + quantiles.table
+    if follows_columns:
+        return CalibratedLink(
+            scale, to_index(knots), table, LEVELS, places, least_gaps, features, forest
+        )
+    table = rising(at_places(corners(table, least_gaps), places), sample, knots)
+    places = np.arange(float(len(LEVELS)))
+    return CalibratedLink(scale, to_index(knots), _with_parallel_tails(table), LEVELS, places)
 
 
-def _mixed(table: Floats, positions: Rows, shares: Floats) -> Floats:
-    """The rows at these positions, each with a share of the next."""
-    first, second = table.take(positions, 0), table.take(positions + 1, 0, mode="clip")
-    return first + shares[:, None] * (second - first)
+def _along_columns(
+    data: Dataset, sample: Residuals, rng: np.random.Generator, workers: Workers
+) -> tuple[Quantiles, Features | None, Forest | None]:
+    """Constant quantiles, and what a forest adds to them if held-out rows give it a share."""
+    constant = constant_quantiles(sample, sample.knots)
+    if not sample.folds.any():
+        return constant, None, None
+    features, forest, held_out = quantile_forest(data, sample, rng, workers)
+    flexible = Quantiles(sample.knots, np.zeros_like(constant.table), held_out)
+    mixture, share = best_mixture(constant, flexible, sample)
+    return (mixture, features, forest.scaled(share).compact()) if share else (constant, None, None)
+
+
+def _rising_with_index(sample: Residuals, threads: int) -> Quantiles:
+    isotonic = isotonic_quantiles(sample, threads)
+    constant = constant_quantiles(sample, isotonic.knots)
+    return best_mixture(made_rising(constant, sample), made_rising(isotonic, sample), sample)[0]
+
+
+def _with_parallel_tails(table: Floats) -> Floats:
+    """The outermost steps set the exponential tails, which would cross if they differed."""
+    inner, steps = table[:, 1:-1], np.diff(table).max(axis=0)
+    return np.column_stack([inner[:, 0] - steps[0], inner, inner[:, -1] + steps[-1]])
 
 
 def _standardised(index: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
@@ -170,36 +154,3 @@ def _standardised(index: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
             return np.nan_to_num((z * width + origin) * size)
 
     return ((values - origin) / width).clip(-_FARTHEST, _FARTHEST), back
-
-
-def _with_index(features: Floats, positions: Floats) -> Floats:
-    """The index counts as several columns, since it is the likeliest to matter."""
-    return np.column_stack([features, *[positions] * (1 + features.shape[1] // 5)])
-
-
-def _completed(anchors: Floats, least_gaps: Floats) -> Floats:
-    """Anchors that rise strictly, between two more that set the slope of the tails."""
-    steps = np.maximum(anchors[:, 1:] - anchors[:, :-1], least_gaps)
-    # The distances from the median, outward on each side.
-    down, up = steps[:, 1::-1].cumsum(axis=1), steps[:, 2:].cumsum(axis=1)
-    offsets = -2 * down[:, 1:], -down[:, ::-1], 0 * up[:, :1], up, 2 * up[:, 1:]
-    return anchors[:, 2:3] + np.concatenate(offsets, axis=1)
-
-
-def _places(values: Floats, anchors: Floats) -> Floats:
-    """Where each value lies among its row's anchors, as a fractional position."""
-    k = np.clip((anchors < values[:, None]).sum(axis=1), 1, anchors.shape[1] - 1)
-    low, high = anchors[np.arange(len(k)), [k - 1, k]]
-    return k - 1 + (values - low) / (high - low)
-
-
-def _at_places(anchors: Floats, places: Floats) -> Floats:
-    k = places.astype(int).clip(0, anchors.shape[1] - 2)
-    return anchors[:, k] + (places - k) * (anchors[:, k + 1] - anchors[:, k])
-
-
-def _rising(table: Floats, masses: Floats) -> Floats:
-    """The nearest table whose every quantile rises with the index."""
-    weights = masses + 1e-3 * masses.mean()
-    table = np.column_stack([isotonic_regression(column, weights=weights).x for column in table.T])
-    return np.maximum.accumulate(table, axis=1)

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 
 from condist._asinh import AsinhScale
 from condist._typing import Floats
-from condist.calibration.transform import Map, stabilising, unevenness
+from condist.calibration.transform import stabilising
 from condist.distributions.curves import QuantileDistributions, ResponseScale
 
 #: A value is an atom if it has this many observations, and this share of all. Rarer values are
@@ -19,6 +19,9 @@ _LATTICES = (1, 2, 4, 10, 20, 100)
 _KNOTS = 200
 #: The step between knots that follow the normal scores. Finer ones would follow their noise.
 _SCORE_STEP = 0.3
+#: Below a positive response, each knot has this ratio to the next, and is at least this far from it
+#: on the latent scale.
+_RATIO, _LEAST_STEP, _STEPS_TO_ZERO = 0.8, 0.08, 90
 
 
 def fit_scale(
@@ -26,20 +29,17 @@ def fit_scale(
 ) -> ResponseScale:
     """``z`` is the index, and ``counts`` says how many independent observations each row is.
 
-    The modes of a response that drifts over ``time`` do not stay, so its scale ignores them.
+    ``time`` is given if the response may drift over it.
     """
     values, places = np.unique(y, return_inverse=True)
     shares, ties = (np.bincount(places, v).astype(float) for v in (weights / weights.sum(), counts))
     is_atom = (ties >= max(_ATOM_COUNT, _ATOM_SHARE * ties.sum()) - 1e-9) | (len(values) == 1)
     lattice = _lattice(values, bool(is_atom[1:].any()))
     half = 0.5 / lattice if lattice else 0.0
-    latent, knots = _normal_scores(values, shares, is_atom, half, ties.sum())
-    if not is_atom.any():
-        (smooth, points), loss = _smooth_knots(y, z, half, time), unevenness(y, z)
-        # The scores suit several modes, but must pay for their knots, at twice Akaike's price.
-        price = np.inf if time is not None else 2 * len(knots) / min(ties.sum(), len(y))
-        if loss(*_broken_line(points, smooth)) <= loss(*_broken_line(knots, latent)) + price:
-            latent, knots = smooth, points
+    if is_atom.any():
+        latent, knots = _normal_scores(values, shares, is_atom, half, ties.sum())
+    else:
+        latent, knots = _smooth_knots(y, z, half, time)
     return _with_ends(latent, knots, lattice, values[0])
 
 
@@ -58,16 +58,6 @@ def _smooth_knots(y: Floats, z: Floats, half: float, time: Floats | None) -> tup
     return (transform(points) - np.median(transform(y))) / (transform(y).std() or 1), points
 
 
-def _broken_line(values: Floats, latent: Floats) -> tuple[Map, Map]:
-    """The map to the latent scale, and its slope up to the unit of y."""
-    values = values / (size := np.abs(values).max())
-    slopes = np.diff(latent) / np.maximum(np.diff(values), 1e-300)
-    return (
-        lambda y: np.interp(y / size, values, latent),
-        lambda y: slopes[values[1:-1].searchsorted(y / size)],
-    )
-
-
 def _normal_scores(
     values: Floats, shares: Floats, is_atom: NDArray[np.bool_], half: float, size: float
 ) -> tuple[Floats, Floats]:
@@ -80,15 +70,7 @@ def _normal_scores(
         (below + np.outer([0, 0.5, 1], shares)) / (1 + gaps.sum() + 2 * unseen)
     )
     stands_alone = is_atom | np.isin(np.arange(len(values)), [0, len(values) - 1])
-    # Steps in the values start new bins too, so that a valley between modes keeps its edges.
-    steps = (
-        values
-        / 2
-        // (np.ptp(values[np.abs(middle) <= np.abs(middle).min() + 2] / 2) * _SCORE_STEP / 4 or 1)
-    )
-    is_first = np.diff(
-        [middle // _SCORE_STEP, steps * (np.abs(middle) < 1.5)], prepend=-np.inf
-    ).any(axis=0)
+    is_first = np.diff(middle // _SCORE_STEP, prepend=-np.inf) > 0
     runs = np.cumsum(is_first | stands_alone | np.roll(stands_alone, 1))[~is_atom]
     bins, own = np.unique(runs, return_inverse=True)[1], shares[~is_atom]
     own = own / np.bincount(bins, own)[bins]
@@ -120,21 +102,21 @@ def _spaced(low: float, high: float, transform: AsinhScale, beyond: float) -> Fl
 
 
 def _with_ends(latent: Floats, values: Floats, lattice: float, least: float) -> ResponseScale:
-    """An atom at an end is a wall, and so is an exact zero. Other ends go on straight.
+    """An atom at an end is a bound, and so is a ``least`` response of 0. Other ends go on straight.
 
     A positive response approaches 0 geometrically instead, over at least seven units of the scale.
     """
-    ends, inner = latent[[0, -1]], np.interp(latent[[0, -1]] + [1, -1], latent, values)
     tangents = np.diff(values)[[0, -1]] / np.diff(latent)[[0, -1]]
     # The two most extreme values may be close by chance, so a longer chord has a say too.
-    low, high = np.maximum(tangents, np.abs(values[[0, -1]] - inner) * (tangents > 0))
-    before, below = ends[:1] - 1, values[:1] - low * (least != 0)
-    if least > 0 and low > 0:
-        before = ends[0] - max(0.2 * values[0] / low, 0.08) * np.arange(92, 0, -1)
-        below = np.r_[0, 0, values[0] * 0.8 ** np.arange(90, 0, -1)]
-    return ResponseScale(
-        np.r_[before, latent, ends[1] + 1], np.r_[below, values, values[-1] + high], lattice
-    )
+    chords = np.abs(values[[0, -1]] - np.interp(latent[[0, -1]] + [1, -1], latent, values))
+    low_slope, high_slope = np.maximum(tangents, chords * (tangents > 0))
+    before, below = latent[:1] - 1, values[:1] - low_slope * (least != 0)
+    if least > 0 and low_slope > 0:
+        below = np.r_[0, 0, values[0] * _RATIO ** np.arange(_STEPS_TO_ZERO, 0, -1)]
+        step = max((1 - _RATIO) * values[0] / low_slope, _LEAST_STEP)
+        before = latent[0] - step * np.arange(len(below), 0, -1)
+    latent = np.r_[before, latent, latent[-1] + 1]
+    return ResponseScale(latent, np.r_[below, values, values[-1] + high_slope], lattice)
 
 
 def latent_residuals(forecast: QuantileDistributions, y: Floats) -> Floats:

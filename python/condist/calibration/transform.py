@@ -3,7 +3,6 @@
 Ranks would be normal exactly, but their roughness is noise to a model that is nearly exact.
 """
 
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
@@ -17,8 +16,7 @@ from condist._typing import Floats
 _PROBES = 2000
 #: Fewer rows cannot choose, and get the first candidate, which is nearly the identity.
 _FEWEST = 10
-type Map = Callable[[Floats], Floats]
-#: In median absolute deviations. Even the widest tames a wild value.
+#: In median absolute deviations. Even the widest tames an outlier.
 _WIDTHS = 100, 30, 10, 3, 1, 0.3, 0.1, 0.01
 
 
@@ -35,18 +33,27 @@ def normalising(y: Floats) -> AsinhScale:
 
 
 def stabilising(y: Floats, z: Floats, may_drift: bool) -> AsinhScale:
-    """The candidate with the least `unevenness` around the index z.
+    """The candidate that best evens the spread of y around the index z.
 
-    All but the first pay for their two parameters, at twice Akaike's price. A bend that only
-    fits noise would grow beyond the fitted responses.
+    As in Box and Cox (1964), it has the greatest likelihood with the Jacobian, here Laplace's.
+    The errors are those of each row from the line through its two neighbours in z.
     """
-    loss, price = unevenness(y, z), 4 / min(len(y), _PROBES)
     straight, *bent = _candidates(y)
-    if may_drift:
-        # The median and the extremes of such a response move on, and only 0 stays.
-        bent = [scale for scale in bent if scale.origin == 0]
-    best = min(bent, key=lambda scale: loss(scale, scale.slope), default=straight)
-    return best if loss(best, best.slope) + price < loss(straight, straight.slope) else straight
+    rows = np.argsort(z, kind="stable")[:: 1 + len(z) // _PROBES]
+    # An origin at the least or the greatest value would have an unbounded likelihood there.
+    rows = np.delete(rows, [y[rows].argmin(), y[rows].argmax()])
+    if len(rows) < _FEWEST:
+        return straight
+    y, steps = y[rows], np.diff(z[rows])
+    ways = (steps[:-1] + 1e-12) / (steps[:-1] + steps[1:] + 2e-12)
+
+    def loss(scale: AsinhScale) -> float:
+        t = scale(y)
+        errors = np.abs(t[1:-1] - t[:-2] - ways * (t[2:] - t[:-2]))
+        return round(np.log(errors.mean() + 1e-300) - np.log(scale.slope(y)).mean(), 8)
+
+    # The median and the extremes of a drifting response move on, and only 0 stays.
+    return min([straight, *(s for s in bent if not (may_drift and s.origin))], key=loss)
 
 
 def _candidates(y: Floats) -> list[AsinhScale]:
@@ -55,25 +62,3 @@ def _candidates(y: Floats) -> list[AsinhScale]:
     spread = np.median(deviations[deviations > 0]) if deviations.any() else 1.0
     origins = median, *np.minmax(values), min(values.min(), 0)
     return [AsinhScale(origin, width * spread, unit) for origin, width in product(origins, _WIDTHS)]
-
-
-def unevenness(y: Floats, z: Floats) -> Callable[[Map, Map], float]:
-    """A loss of a transform and its slope, which is least if it evens the spread of y around z.
-
-    As in Box and Cox (1964), it is minus a mean log-likelihood with the Jacobian, here Laplace's.
-    The errors are those of each row from the line through its two neighbours in z.
-    """
-    rows = np.argsort(z, kind="stable")[:: 1 + len(z) // _PROBES]
-    # An origin at the least or the greatest value would have an unbounded likelihood there.
-    rows = np.delete(rows, [y[rows].argmin(), y[rows].argmax()])
-    y, steps = y[rows], np.diff(z[rows])
-    ways = (steps[:-1] + 1e-12) / (steps[:-1] + steps[1:] + 2e-12)
-
-    def loss(transform: Map, slope: Map) -> float:
-        if len(y) < _FEWEST:
-            return 0.0
-        t = transform(y)
-        errors = np.abs(t[1:-1] - t[:-2] - ways * (t[2:] - t[:-2]))
-        return round(np.log(errors.mean() + 1e-300) - np.log(slope(y)).mean(), 8)
-
-    return loss

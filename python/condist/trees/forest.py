@@ -12,6 +12,8 @@ from condist import _core
 from condist._typing import Floats
 from condist.storage import Record
 
+#: A randomised tree sees no more rows than this.
+MOST_ROWS_FOR_A_TREE = 20_000
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 

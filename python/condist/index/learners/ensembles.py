@@ -5,13 +5,11 @@ from sklearn.tree import ExtraTreeRegressor
 
 from condist._typing import Floats, Integers
 from condist._workers import Workers
-from condist.trees.forest import Forest, coarsened
+from condist.trees.forest import MOST_ROWS_FOR_A_TREE, Forest, coarsened
 
 #: The trees of a forest, over all folds.
 _TREES = 50
-#: A tree sees no more rows than this.
-_ROWS_FOR_A_TREE = 20_000
-#: It splits no node with under this share of them, which bounds it to about 2,000 leaves.
+#: A tree splits no node with under this share of its rows, which bounds it to about 2,000 leaves.
 _LEAST_SPLIT = 1 / 1000
 
 
@@ -30,7 +28,7 @@ def extra_trees(
 
     def grow(k: int) -> Forest:
         train, own, trees = np.flatnonzero(folds != k), generators[k], []
-        size = min(len(train), _ROWS_FOR_A_TREE)
+        size = min(len(train), MOST_ROWS_FOR_A_TREE)
         for seed in own.integers(2**31, size=count).tolist():
             rows = train if size == len(train) else own.choice(train, size, False)
             tree = ExtraTreeRegressor(
