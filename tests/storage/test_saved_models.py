@@ -22,8 +22,7 @@ def revised_answers(model):
     """Those that the changelog says have changed since format 2."""
     if isinstance(model, condist.SplineRegressor):
         return {"cdf", "crps"} | ({"predict_interval"} if model.family != "gaussian" else set())
-    has_order = isinstance(model, condist.IsotonicDistributionalRegressor)
-    return {"predict_interval"} if has_order and model.n_features_in_ > 1 else set()
+    return set() if getattr(model, "calibrate", True) else {"predict_interval"}
 
 
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}-{path.stem}")
