@@ -161,3 +161,11 @@ def test_the_spectrum_of_an_autoregression(rng):
     assert_allclose(model.predict(2 * np.pi - frequencies), model.predict(frequencies))
     power = signal.periodogram(series, return_onesided=False)[1][1:10_000] / (2 * np.pi)
     assert_allclose(model.periodogram_, power, rtol=1e-8)
+
+
+def test_the_unit_of_a_skewed_response_does_not_matter():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(240, 3))
+    y = rng.lognormal(X @ [0.6, 0.3, 0], 0.4)
+    kilograms, grams = (SplineConditionalDensity().fit(X, y * unit) for unit in (1, 1000))
+    assert_allclose(grams.predict(X), 1000 * kilograms.predict(X), rtol=1e-3)

@@ -135,8 +135,11 @@ class Margin(Record, kind="margin"):
 
     def project(self, cell_values: Floats) -> Floats:
         """The spectral coefficients of the function nearest to a step function."""
-        means = bases.power_products(self.table.shape[1])[0] @ self.table[1:-1]
-        return _assemble_vector(self.first[1:-1], cell_values[:, None] * means) @ self.spectral
+        first, table = self.first[1:-1], self.table[1:-1]
+        moments = bases.power_products(table.shape[1]) @ table
+        # A skewed response's spectral basis is not orthonormal, so this solves in the local one.
+        sums = _assemble_vector(first, cell_values[:, None] * moments[:, 0])
+        return np.linalg.solve(_assemble_matrix(first, table, moments) @ self.spectral, sums)
 
 
 def _contrasts(count: int, has_rest: bool) -> Floats:
