@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri, rel_entr
 from sklearn.base import RegressorMixin
 
+from condist._asinh import AsinhScale
 from condist._typing import Floats, Table
 from condist.data import as_vector
 from condist.data.blank_rows import skips_blank_rows
@@ -27,7 +28,7 @@ from condist.splines.likelihoods.support import Extent, densities
 from condist.splines.selection.candidate import Candidate
 from condist.splines.selection.defaults import default_candidates
 from condist.splines.space.filling import Resolution
-from condist.splines.space.knots import OrderStatistics, unwarped, warp_of, warped
+from condist.splines.space.knots import OrderStatistics, warp_of
 from condist.terms import RESPONSE, Terms, added, spline
 
 #: Covariates all but determine a response if they leave this share of its variance.
@@ -159,8 +160,8 @@ def _tamed(likelihood: ConditionalDensity) -> Floats:
         return values
     sample, terms = OrderStatistics(y, data.weights), default_candidates(likelihood)[0][0].terms
     warp = warp_of(sample)
-    _, fitted = _regression(likelihood, y if warp is None else warped(y, warp), terms)
-    guesses = fitted if warp is None else unwarped(fitted, warp)
+    _, fitted = _regression(likelihood, y if warp is None else AsinhScale(*warp)(y), terms)
+    guesses = fitted if warp is None else AsinhScale(*warp).inverse(fitted)
     median = sample.at_ranks(np.array([sample.size / 2]))
     left, whole = (data.total(is_far * np.abs(y - guess)) for guess in (guesses, median))
     return y if left <= whole / 2 else values

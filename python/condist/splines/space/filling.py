@@ -1,13 +1,13 @@
 """Fills in a variable's margin from what was asked of it and from its values."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from math import ceil, isfinite
 
 import numpy as np
 
+from condist._asinh import AsinhScale
 from condist.splines.space import bases
-from condist.splines.space.knots import follow_tails, quantile_breaks, separated, warp_of, warped
+from condist.splines.space.knots import follow_tails, quantile_breaks, separated, warp_of
 from condist.splines.space.margin import Margin
 from condist.splines.space.variables import Variable
 from condist.terms import DIRECTIONS, MarginSpec
@@ -117,7 +117,7 @@ def margin_of(
             and column.span is None
         )
         if is_plain and resolution.warps and (warp := warp_of(sample)):
-            sample = sample.mapped(partial(warped, warp=warp))
+            sample = sample.mapped(AsinhScale(*warp))
             ends = float(sample.values[0]), float(sample.values[-1])
     if isinstance(spec.knots, tuple):
         breaks = separated(np.array(spec.knots), ends)
@@ -143,7 +143,7 @@ def margin_of(
     if is_response and (bend := warp_of(sample)):
         # The same coefficients on warped knots give nearly the same function of the warped value.
         # So a skewed response is shrunk toward a law that is normal on that scale.
-        bent = warped(breaks, bend)
+        bent = AsinhScale(*bend)(breaks)
         if (np.diff(bent) > 0).all():
             table = bases.b_splines(bent, degree)
             other = Margin.from_pieces(label, None, "spline", bent, table, free_degree=free_degree)

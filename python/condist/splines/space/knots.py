@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from condist._asinh import AsinhScale
 from condist._typing import Floats
 
 #: A cell of a density may be this many times wider than its neighbour.
@@ -88,7 +89,7 @@ def separated(knots: Floats, ends: tuple[float, float]) -> Floats:
 
 
 def warp_of(sample: OrderStatistics) -> tuple[float, float] | None:
-    """The centre and scale for `warped`, if a variable's octiles are very uneven without it.
+    """The origin and width of an `AsinhScale`, if a variable's octiles are very uneven without it.
 
     A line in such a variable would let a few far values carry the fit away, and one wide cell
     would swing freely or stiffen all others.
@@ -102,19 +103,8 @@ def warp_of(sample: OrderStatistics) -> tuple[float, float] | None:
         return None
     centre = float(np.median(octiles / 2) * 2)
     warp = centre, float(2 * np.median(np.abs(octiles / 2 - centre / 2)))
-    evened = np.diff(warped(octiles, warp))
+    evened = np.diff(AsinhScale(*warp)(octiles))
     return warp if evened.all() and np.log(evened).std() < np.log(widths).std() else None
-
-
-def warped(values: Floats, warp: tuple[float, float]) -> Floats:
-    """Close to the values near the centre, and to their logarithm far from it."""
-    with np.errstate(over="ignore"):
-        return np.arcsinh(np.clip((values - warp[0]) / warp[1], -1e300, 1e300))
-
-
-def unwarped(values: Floats, warp: tuple[float, float]) -> Floats:
-    """The inverse of `warped`."""
-    return warp[0] + warp[1] * np.sinh(values)
 
 
 def follow_tails(breaks: Floats, sample: OrderStatistics, most: int) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from math import prod
@@ -49,7 +49,7 @@ class Layout:
             is_axis = axis is not None and spec.variable == role
             place[spec] = position = axis or 0 if is_axis else position_of(spec, labels)
             known = specs.setdefault(position, spec)
-            if vars(known) | {"variable": None} != vars(spec) | {"variable": None}:
+            if replace(known, variable=spec.variable) != spec:
                 raise ValueError(
                     f"The variable {spec.variable!r} has two different margins, {known} and "
                     f"{spec}. Give it the same one in every term."

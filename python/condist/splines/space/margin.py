@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import helmert
 
 from condist import _core
+from condist._asinh import AsinhScale
 from condist._typing import Floats, Integers
 from condist.splines.space import bases
-from condist.splines.space.knots import unwarped, warped
 from condist.storage import Record, State
 
 #: The part of a margin that its penalty does not leave free. The others go by their degree.
@@ -43,7 +43,7 @@ class Margin(Record, kind="margin"):
     #: The values of a factor, and what to call them.
     levels: Floats | None = None
     level_names: tuple[str, ...] = ()
-    #: A centre and a scale, if the pieces are polynomials in `warped` values.
+    #: The origin and width of an `AsinhScale`, if the pieces are polynomials on one.
     warp: tuple[float, float] | None = None
     #: 1 if its main effect may only rise, and -1 if it may only fall.
     direction: int = 0
@@ -123,7 +123,7 @@ class Margin(Record, kind="margin"):
         if self.period is not None:
             return values % self.period
         if self.levels is None:
-            return values if self.warp is None else warped(values, self.warp)
+            return values if self.warp is None else AsinhScale(*self.warp)(values)
         positions = self.levels.searchsorted(values)
         is_known = self.levels.take(positions, mode="clip") == values
         return np.where(is_known, positions, float(len(self.levels)))
@@ -131,7 +131,7 @@ class Margin(Record, kind="margin"):
     @property
     def edges(self) -> Floats:
         """The breaks, in the variable's own units."""
-        return self.breaks.copy() if self.warp is None else unwarped(self.breaks, self.warp)
+        return self.breaks.copy() if self.warp is None else AsinhScale(*self.warp).inverse(self.breaks)
 
     def project(self, cell_values: Floats) -> Floats:
         """The spectral coefficients of the function nearest to a step function."""
