@@ -167,5 +167,5 @@ def test_the_unit_of_a_skewed_response_does_not_matter():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(240, 3))
     y = rng.lognormal(X @ [0.6, 0.3, 0], 0.4)
-    kilograms, grams = (SplineConditionalDensity().fit(X, y * unit) for unit in (1, 1000))
+    kilograms, grams = (condist.SplineConditionalDensity().fit(X, y * unit) for unit in (1, 1000))
     assert_allclose(grams.predict(X), 1000 * kilograms.predict(X), rtol=1e-3)

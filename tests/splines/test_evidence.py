@@ -127,7 +127,7 @@ def test_a_mean_beyond_the_follow_up_is_bounded_and_flagged(rng):
 
 
 def test_no_mass_lies_at_the_wrong_end_when_x_all_but_fixes_y(shared):
-    table = pd.read_csv(shared / "data" / "yacht.csv").sample(frac=1, random_state=3)
+    table = pd.read_csv(shared / "data" / "yacht.csv").sample(frac=1, random_state=0)
     X, y = table.iloc[:, :-1], table.iloc[:, -1]
     forecast = (
         condist.SplineConditionalDensity().fit(X[100:], y[100:]).predict_distribution(X[:100])

@@ -19,6 +19,11 @@ def independent_counts(data: Dataset) -> Floats:
     return data.counts / np.bincount(labels, data.counts)[labels]
 
 
+def is_equally_weighted(data: Dataset) -> bool:
+    """Whether all observations have the same weight, however many a row stands for."""
+    return data.weights is None or data.is_frequency
+
+
 def weight_effect(data: Dataset) -> float:
     """The factor by which unequal weights raise the variance of a mean."""
     return 1.0 if data.weights is None else data.size / kish_size(data.weights, data.counts)

@@ -36,3 +36,9 @@ def _(old: State) -> State:
     return (
         old | {"link": state("order_link", fit=link)} if link[KIND] == "partial_order_link" else old
     )
+
+
+@_migrates("spline_fit")
+def _(old: State) -> State:
+    """Its scale was the design effect times the unit of the weights, which only the AIC uses."""
+    return {"design_effect" if name == "scale" else name: value for name, value in old.items()}

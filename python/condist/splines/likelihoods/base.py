@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from condist._typing import Floats
 from condist.data import Dataset
 from condist.sampling.clusters import Clusters
 from condist.sampling.sandwich import Labels, cluster_meat, cluster_shares, summing_labels
-from condist.sampling.sizes import weight_effect
-from condist.splines.likelihoods.fit import Cancelled, Fit, estimated_terms
+from condist.sampling.sizes import is_equally_weighted, weight_effect
+from condist.splines.likelihoods.fit import Cancelled, Fit, Maximum, estimated_terms
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.evidence import Sandwich, maximise_robustly
 from condist.splines.solver.monotone import constrained, monotone_steps
@@ -97,7 +97,7 @@ class Likelihood[Context](ABC):
     @cached_property
     def is_nominal(self) -> bool:
         """Whether the likelihood counts each observation once, as an independent one."""
-        return self.clusters is None and (self.data.is_frequency or self.data.weights is None)
+        return self.clusters is None and is_equally_weighted(self.data)
 
     @property
     def independent_share(self) -> float:
@@ -160,8 +160,8 @@ class Likelihood[Context](ABC):
         gram: Floats,
         penalty: Strength,
         sandwich: Sandwich | None = None,
-    ) -> Fit[Any]:
-        """A fit with the objective's value. ``gram`` sums products of basis functions by row."""
+    ) -> Maximum:
+        """``gram`` sums the products of basis functions over the rows."""
         terms = estimated_terms(space, self.cancelled)
         free, size = space.positions(terms), space.dimension
         is_whole, entries = len(free) == size, np.ix_(free, free)
@@ -189,8 +189,7 @@ class Likelihood[Context](ABC):
         )
         shrinkage, some = Penalty.of(space, terms, self.size), objective.restricted
         # A pilot takes its rows to be independent, which a sparse sample makes them.
-        is_equal = self.data.weights is None or self.data.is_frequency
-        if some is not None and is_equal and objective.guess is None:
+        if some is not None and is_equally_weighted(self.data) and objective.guess is None:
             reduced = piloted(
                 reduced, lambda rows: on_free(some(rows)), len(self.data), shrinkage, penalty
             )
@@ -205,28 +204,37 @@ class Likelihood[Context](ABC):
             found = maximise_robustly(reduced, replace(sandwich, meat=meat), shrinkage, penalty)
         if len(steps := monotone_steps(space)):
             found = constrained(reduced, found, steps[:, free])
-        coefficients, covariance = (
-            embed(found.coefficients),
-            embed(found.covariance + found.smoothing_error),
-        )
-        function = FittedFunction(space, coefficients, covariance, gram / gram[0, 0])
-        fit = Fit(
-            self.data.schema, function, self.cancelled, embed(found.freedom), found.value, None
-        )
+        covariance = embed(found.covariance + found.smoothing_error)
         precisions = np.maximum(found.diagonal + np.zeros(len(free)), 1e-100)
-        fit = replace(
-            fit,
-            scale=found.scale * self.data.weight_unit,
-            log_strengths=found.log_strengths,
+        units = min(len(self.clusters or self.data), self.data.size / self._weight_effect)
+        return Maximum(
+            FittedFunction(space, embed(found.coefficients), covariance, gram / gram[0, 0]),
+            embed(found.freedom),
+            found.value,
+            found.scale,
+            found.log_strengths,
             prior_variances=embed(found.scale / precisions),
-        )
-        if sandwich is None:
-            return fit
-        count = len(self.clusters or self.data)
-        notes = [self.clusters.note] if self.clusters else []
-        return replace(
-            fit,
-            clusters=float(max(min(count, self.data.size / self._weight_effect), 2)),
+            clusters=None if sandwich is None else float(max(units, 2)),
             cluster_effect=found.cluster_effect,
-            notes=(*notes, "The errors are sandwich estimates."),
+        )
+
+    def _fitted(self, found: Maximum, value: float, context: Context, *notes: str) -> Fit[Context]:
+        """The fit whose log-likelihood is ``value``, under the weights that the data hold."""
+        if found.clusters:
+            clustering = [self.clusters.note] if self.clusters else []
+            notes = (*clustering, "The errors are sandwich estimates.", *notes)
+        return Fit(
+            self.data.schema,
+            found.function,
+            self.cancelled,
+            found.freedom,
+            self.data.weight_unit * value,
+            context,
+            notes=notes,
+            design_effect=found.phi,
+            weight_unit=self.data.weight_unit,
+            clusters=found.clusters,
+            cluster_effect=found.cluster_effect,
+            log_strengths=found.log_strengths,
+            prior_variances=found.prior_variances,
         )

@@ -67,8 +67,8 @@ class Multinomial(Likelihood[None]):
             restricted=restricted,
         )
         sandwich = self._cluster_sandwich(scores, curvatures)
-        fit = self._maximise(space, objective, gram, penalty, sandwich)
-        return replace(fit, log_likelihood=data.weight_unit * fit.log_likelihood)
+        found = self._maximise(space, objective, gram, penalty, sandwich)
+        return self._fitted(found, found.value, None)
 
     def _evaluate(
         self, space: Space, design: _core.SplineDesign, coefficients: Floats, full: bool

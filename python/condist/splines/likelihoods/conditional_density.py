@@ -33,9 +33,7 @@ class ConditionalDensity(Likelihood[Extent]):
     @cached_property
     def _response(self) -> tuple[Variable, Reading]:
         response = Variable("RESPONSE", self.values, self.data.weights, use="density")
-        reading = Reading(self.values, self.spec.support)
-        if self.spec.is_automatic:
-            reading = Reading.rounded(response, self.spec.support, self.data)
+        reading = Reading.of(response, self.spec, self.data)
         return reading.applied(response), reading
 
     @cached_property
@@ -95,13 +93,9 @@ class ConditionalDensity(Likelihood[Extent]):
         evaluate = bound(design, data.weights, observed + surplus)
         objective = Objective(evaluate, start, data.size, restricted=restricted)
         sandwich = self._cluster_sandwich(scores, curvatures)
-        fit = self._maximise(space, objective, gram, penalty, sandwich)
+        found = self._maximise(space, objective, gram, penalty, sandwich)
         # The log-likelihood is that of the responses as given.
-        value = fit.log_likelihood - float(surplus @ fit.function.coefficients)
+        value = found.value - float(surplus @ found.function.coefficients)
         value += data.total(log_decay(space.axis, span, data.target))
-        return replace(
-            fit,
-            log_likelihood=data.weight_unit * value,
-            context=Extent((span,), pile=reading.pile),
-            notes=fit.notes + (TIES_NOTE,) * (reading.radii is not None),
-        )
+        notes = [TIES_NOTE] * (reading.radii is not None)
+        return self._fitted(found, value, Extent((span,), pile=reading.pile), *notes)

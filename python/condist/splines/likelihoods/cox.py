@@ -118,21 +118,21 @@ class Cox(SurvivalLikelihood[Baseline]):
 
         sandwich = self._cluster_sandwich(scores, curvatures)
         objective = Objective(evaluate, np.zeros(space.dimension), data.size)
-        fit = self._maximise(space, objective, gram, penalty, sandwich)
-        function = fit.function.less_mean(fit.function.inner_product[0])
+        found = self._maximise(space, objective, gram, penalty, sandwich)
+        function = found.function.less_mean(found.function.inner_product[0])
         sweep = sets.sweep(multiply(design, function.local)[:, 0])
         parts = np.split(sweep.jumps[::-1], stratum_starts(sets.strata))
         totals = np.concatenate([np.cumsum(part) for part in parts])
         logs = np.log(np.maximum(totals, 1e-300)) - sweep.level
         cumulative = np.exp(np.minimum(logs, LARGEST_LOG))
         # Risk sets are sums of weights, so their unit enters the logarithm too.
-        value = data.weight_unit * (fit.log_likelihood - self.size * np.log(data.weight_unit))
-        effect = fit.scale / data.weight_unit / (1 if data.groups is None else fit.cluster_effect)
+        value = found.value - self.size * np.log(data.weight_unit)
+        effect = found.phi / (1 if data.groups is None else found.cluster_effect)
         cohort = replace(self._cohort, design_effect=effect)
         baseline = Baseline(
             float(self.rows.start.min()), sets.times, cumulative, sets.strata, cohort
         )
-        return replace(fit, function=function, log_likelihood=value, context=baseline)
+        return replace(self._fitted(found, value, baseline), function=function)
 
 
 def stratum_starts(strata: Floats | None) -> Integers:

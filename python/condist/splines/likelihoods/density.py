@@ -38,10 +38,7 @@ class Density(Likelihood[Extent]):
         found = []
         for j, column in enumerate(covariates(self.data)):
             column = replace(column, weights=self.data.weights, use="density")
-            spec = self.specs.get(j, MarginSpec("spline", j))
-            reading = Reading(column.values, spec.support)
-            if spec.is_automatic and not column.categories:
-                reading = Reading.rounded(column, spec.support, self.data)
+            reading = Reading.of(column, self.specs.get(j, MarginSpec("spline", j)), self.data)
             found.append((reading.applied(column), reading))
         return found
 
@@ -93,8 +90,8 @@ class Density(Likelihood[Extent]):
         objective = Objective(evaluate, start, data.size)
         sandwich = self._cluster_sandwich(scores, curvatures)
         while True:
-            fit = self._maximise(space, objective, gram, penalty, sandwich)
-            coefficients = levelled(fit.function.coefficients)
+            found = self._maximise(space, objective, gram, penalty, sandwich)
+            coefficients = levelled(found.function.coefficients)
             coarse, grid = grid, grid.refined(coefficients, _FINAL_TOLERANCE)
             exact, rough = (g.log_integral(coefficients).value for g in (grid, coarse))
             if abs(exact - rough) < _FIT_TOLERANCE:
@@ -102,17 +99,12 @@ class Density(Likelihood[Extent]):
             grid = coarse.refined(coefficients, 1e-5 * _FIT_TOLERANCE)
         # The constant follows from the others, and so does its error.
         means = np.append(0, -grid.log_integral(coefficients).gradient[1:])
-        function = fit.function.less_mean(means)
+        function = found.function.less_mean(means)
         function.coefficients[0] = coefficients[0] + exact
         floor = level + np.log(_MASS_IN_CORNERS) if len(spans) > 1 else -np.inf
-        return replace(
-            fit,
-            function=function,
-            cancelled="nothing",
-            log_likelihood=data.weight_unit * float(given @ function.coefficients),
-            notes=fit.notes + (TIES_NOTE,) * bool(spread.any()),
-            context=Extent(tuple(spans), floor),
-        )
+        value, notes = float(given @ function.coefficients), [TIES_NOTE] * bool(spread.any())
+        fit = self._fitted(found, value, Extent(tuple(spans), floor), *notes)
+        return replace(fit, function=function, cancelled="nothing")
 
     def _check_spread(self, space: Space, variables: list[Variable]) -> None:
         """Refuse at once the data that lie on a curve or a surface, where there is no density."""

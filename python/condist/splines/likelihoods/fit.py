@@ -16,6 +16,31 @@ type Cancelled = Literal["nothing", "constant", "covariates"]
 
 
 @dataclass(frozen=True, eq=False)
+class Maximum:
+    """What the solver found, in its own units. A likelihood makes a `Fit` of it."""
+
+    function: FittedFunction
+    freedom: Floats
+    #: That of the objective, without the penalty.
+    value: float
+    #: The number by which the objective was divided, to weigh it against the penalty.
+    phi: float
+    log_strengths: Floats | None
+    prior_variances: Floats
+    clusters: float | None
+    cluster_effect: float
+
+    @property
+    def deviance(self) -> float:
+        """For an objective that is 0 at a perfect fit."""
+        return max(-2 * self.value, 0)
+
+    @property
+    def edf(self) -> float:
+        return float(self.freedom.sum())
+
+
+@dataclass(frozen=True, eq=False)
 class Fit[Context](Record, kind="spline_fit"):
     """A fitted spline model."""
 
@@ -30,11 +55,13 @@ class Fit[Context](Record, kind="spline_fit"):
     terms: Terms | None = None
     #: What was done to the data, in sentences for the summary.
     notes: tuple[str, ...] = ()
-    #: The log-likelihood over this counts as that of independent observations.
-    scale: float = 1.0
+    #: How many times larger variances are than those of independent rows of equal weight.
+    design_effect: float = 1.0
+    #: The user's weight of one observation, in which the log-likelihood is measured.
+    weight_unit: float = 1.0
     #: The effective number of clusters, if the errors are sandwich estimates.
     clusters: float | None = None
-    #: The part of the scale that is due to dependence within clusters.
+    #: The part of the design effect that is due to dependence within clusters.
     cluster_effect: float = 1.0
     #: Whether the data chose the interactions.
     is_selected: bool = False
@@ -54,7 +81,8 @@ class Fit[Context](Record, kind="spline_fit"):
     @property
     def aic(self) -> float:
         """Akaike's criterion, in which a design effect raises the price of each parameter."""
-        return float(2 * (self.scale * (self.edf + self.extra_parameters) - self.log_likelihood))
+        price = self.weight_unit * self.design_effect
+        return float(2 * (price * (self.edf + self.extra_parameters) - self.log_likelihood))
 
     @property
     def edf(self) -> float:

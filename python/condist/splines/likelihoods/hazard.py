@@ -140,11 +140,11 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         evaluate = bound(design, slice(None), observed)
         objective = Objective(evaluate, start, data.size, restricted=restricted)
         sandwich = self._cluster_sandwich(scores, curvatures)
-        fit = self._maximise(space, objective, gram, penalty, sandwich)
+        found = self._maximise(space, objective, gram, penalty, sandwich)
         edges = np.append(breaks, time.span or ())
         crude = self.size / data.total(rows.stop - rows.start)
         follow_up = FollowUp((float(edges.min()), float(edges.max())), _LEAST_RATE * crude)
-        return replace(fit, log_likelihood=data.weight_unit * fit.log_likelihood, context=follow_up)
+        return self._fitted(found, found.value, follow_up)
 
 
 def lifetimes(fit: Fit[FollowUp], matrix: Floats, n_jobs: int | None) -> SplineHazardDistributions:

@@ -8,7 +8,7 @@ family is Laplace's approximation (Breslow and Clayton, 1993).
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
@@ -16,8 +16,9 @@ from scipy.special import chdtrc
 
 from condist import _core
 from condist._typing import Floats, Integers
+from condist.sampling.sandwich import score_variances
 from condist.splines.likelihoods.base import Strength
-from condist.splines.likelihoods.fit import Fit
+from condist.splines.likelihoods.fit import Fit, Maximum
 from condist.splines.likelihoods.regression import Means, Noise, Regression
 from condist.splines.solver.evidence import Sandwich
 from condist.splines.solver.levels import (
@@ -38,6 +39,16 @@ _LONGEST_STEP, _MOST_STEPS = 2.0, 100
 _LOG_RATIOS = -10.0, 12.0
 
 
+@dataclass(frozen=True, eq=False)
+class MixedMaximum(Maximum):
+    effect: RandomEffect
+    blocks: Blocks
+
+    @property
+    def edf(self) -> float:
+        return super().edf + self.effect.edf
+
+
 @dataclass(frozen=True)
 class MixedRegression(Regression):
     """``root @ root.T`` is the covariance of a level's effects over the dispersion."""
@@ -56,7 +67,7 @@ class MixedRegression(Regression):
 
     def fit(self, space: Space, penalty: Strength) -> Fit[Noise]:
         # A copy starts its searches afresh, so that no fit depends on an earlier one.
-        return Regression.fit(self._carried(replace(self)), space, penalty)
+        return Regression.fit(replace(self, sibling=self.sibling or self), space, penalty)
 
     def _objective(
         self,
@@ -159,7 +170,7 @@ class MixedRegression(Regression):
         sums = space.from_cluster_sums(design.cluster_sums(scores, clusters), clusters[1])
         by_level = self._level_sums(scores, curvatures)[1]
         edf += np.vdot(shrinkers(by_level, self.root)[0], by_level)
-        rows = self._squares(scores / data.row_weights).sum() / curvatures.sum()
+        rows = score_variances(data, scores / data.row_weights).sum() / curvatures.sum()
         least = rows * data.size / max(data.size - edf, 1)
         return sums.T @ sums * (clusters[1] / max(clusters[1] - 1, 1)), float(least)
 
@@ -170,7 +181,7 @@ class MixedRegression(Regression):
         gram: Floats,
         penalty: Strength,
         sandwich: Sandwich | None = None,
-    ) -> Fit[Any]:
+    ) -> Maximum:
         """The fit with its effect, whose covariances are still over the dispersion."""
         fit = super()._maximise(space, objective, gram, penalty, sandwich)
         design = self._design(space)
@@ -178,7 +189,7 @@ class MixedRegression(Regression):
         posterior = shrinkers(blocks.curvatures, self.root)[0]
         loadings, prior = posterior @ blocks.cross, self.root @ self.root.T
         # The effects' degrees of freedom, less those that they share with the function.
-        spread = fit.function.covariance / (1 if sandwich is None else self._scale(fit))
+        spread = fit.function.covariance / (1 if sandwich is None else fit.phi)
         lost = contracted(blocks.cross, loadings) - contracted(
             loadings, blocks.curvatures @ loadings
         )
@@ -188,13 +199,12 @@ class MixedRegression(Regression):
         effect = RandomEffect(
             self.grouping, blocks.effects, prior, posterior, posterior @ cross, edf
         )
-        return replace(fit, effect=effect, log_likelihood=blocks.fixed.value, context=blocks)
+        return MixedMaximum(
+            **vars(replace(fit, value=blocks.fixed.value)), effect=effect, blocks=blocks
+        )
 
-    def _scale(self, fit: Fit[Any]) -> float:
-        return fit.scale / self.data.weight_unit
-
-    def _updated(self, fit: Fit[Any], mean: Means, penalty: Strength) -> tuple[Self, float]:
-        other, change = super()._updated(fit, mean, penalty)
+    def _updated(self, fit: Maximum, mean: Means, adjustment: float) -> tuple[Self, float]:
+        other, change = super()._updated(fit, mean, adjustment)
         criterion, rows = self._criterion(fit), np.tril_indices(len(self.root))
         if len(self.root) == 1:
             found = minimize_scalar(
@@ -214,29 +224,26 @@ class MixedRegression(Regression):
         fall = max(criterion(self.root) - criterion(root), 0)
         if fall < 1e-4 and other is self:
             return self, change
-        return self._carried(replace(other, root=root)), max(change, np.sqrt(fall) * 2)
+        moved = replace(other, root=root, sibling=self.sibling)
+        return moved, max(change, np.sqrt(fall) * 2)
 
-    def _carried(self, other: Self) -> Self:
-        vars(other).update(clusters=self.clusters, _located=self._located)
-        return other
-
-    def _criterion(self, fit: Fit[Any]) -> Restricted:
-        assert fit.prior_variances is not None
+    def _criterion(self, fit: Maximum) -> Restricted:
+        assert isinstance(fit, MixedMaximum)
         is_free = self.family.has_dispersion and fit.clusters is None
-        diagonal = self._scale(fit) / fit.prior_variances
+        diagonal = fit.phi / fit.prior_variances
         size = self.data.size - np.count_nonzero(diagonal < 1e-5) if is_free else None
-        return Restricted(fit.context, fit.function.coefficients, diagonal, self._scale(fit), size)
+        return Restricted(fit.blocks, fit.function.coefficients, diagonal, fit.phi, size)
 
-    def _finished(self, fit: Fit[Any], mean: Means) -> Fit[Noise]:
+    def _finished(self, fit: Maximum, mean: Means) -> Fit[Noise]:
+        assert isinstance(fit, MixedMaximum)
         finished, effect, unit = super()._finished(fit, mean), fit.effect, self._problem.scale
-        assert effect is not None
         criterion, count = self._criterion(fit), len(self.root)
         ratio = max(criterion(0 * self.root) - criterion(self.root), 0)
         # A variance of zero lies on the boundary (Stram and Lee, 1994).
         p = (chdtrc(1, ratio) if count == 1 else chdtrc(2, ratio) + chdtrc(3, ratio)) / 2
         if fit.clusters is not None and not self.data.is_frequency:
             p = self._robust_test(fit.function.along_axis(self.data.matrix, self.runner.threads))
-        variance = unit**2 * self._scale(fit)
+        variance = unit**2 * fit.phi
         effect = replace(
             effect,
             values=unit * effect.values,

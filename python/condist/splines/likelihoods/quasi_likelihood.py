@@ -63,21 +63,24 @@ class QuasiLikelihood[Context](Likelihood[Context]):
             return space.from_local(design.sums(curvatures, curvatures)).information
 
         def restricted(rows: Integers) -> Evaluate:
-            some, problem = (
-                replace(self, data=self._by_trial.take(rows), trials=None),
-                self._problem,
-            )
-            offsets = None if problem.offsets is None else problem.offsets[rows]
+            some, problem = self._by_trial.take(rows), self._problem
+            y, offsets = problem.y[rows], None if problem.offsets is None else problem.offsets[rows]
+            own = space.design(space.columns(some.matrix), len(rows), self.runner.threads)
+
+            def kernel(coefficients: Floats, full: bool) -> Derivatives:
+                local = space.to_local(coefficients)
+                sums = own.regression(local, family.kernel, y, some.weights, offsets, full)
+                return space.from_local(sums)
+
             # The rows keep the units of the whole, but have a perfect fit of their own.
-            own = problem._replace(y=problem.y[rows], offsets=offsets, saturated=0.0)
-            vars(some)["_problem"] = own
-            part = partial(some._evaluate, space, some._design(space))
             mean = family.mean(np.full(len(rows), start[0]) + (0 if offsets is None else offsets))
-            deviance = some.data.total(family.unit_deviance(own.y, mean))
-            constant = np.append(start[0], 0 * start[1:])
-            vars(some)["_problem"] = own._replace(
-                saturated=part(constant, False).value + deviance / 2
-            )
+            saturated = kernel(np.append(start[0], 0 * start[1:]), False).value
+            saturated += some.total(family.unit_deviance(y, mean)) / 2
+
+            def part(coefficients: Floats, full: bool) -> Derivatives:
+                at = kernel(coefficients, full)
+                return at._replace(value=at.value - saturated)
+
             return part
 
         return Objective(

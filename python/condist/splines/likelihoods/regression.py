@@ -1,7 +1,11 @@
-"""Generalised regression: y follows a family whose mean is the inverse link of eta + offset."""
+"""Generalised regression: y follows a family whose mean is the inverse link of eta + offset.
+
+A fit maximises over the coefficients and over the family's own parameters in turn. It then
+estimates the dispersion, and returns from the standardised response to the user's units.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Any, Self
 
@@ -11,14 +15,16 @@ from scipy.special import betaln
 from condist import _core
 from condist._typing import Floats
 from condist.forecast.drift import Drift
-from condist.splines.likelihoods.base import Strength
+from condist.sampling.clusters import Clusters
+from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.families import Binomial
 from condist.splines.likelihoods.family import LEAST_DISPERSION, Family
-from condist.splines.likelihoods.fit import Fit
+from condist.splines.likelihoods.fit import Fit, Maximum
 from condist.splines.likelihoods.quasi_likelihood import QuasiLikelihood
 from condist.splines.solver.evidence import Sandwich
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Space
+from condist.splines.space.variables import Variable
 from condist.storage import Record
 
 #: Gives the fitted means, which most fits never need.
@@ -26,8 +32,6 @@ type Means = Callable[[], Floats]
 
 #: An excess of Pearson's statistic is clear at this many standard errors.
 _CLEAR = 3
-#: The kurtosis of a standardised response beyond that of an exponential one, which is 9.
-_HEAVY = 12
 #: A family's parameter is final once its log moves by less than this: well within its standard
 #: error if the smoothing is estimated too, and else to the digits that are reported.
 _SETTLED, _EXACT, _MOST_ROUNDS = 0.05, 1e-6, 30
@@ -49,7 +53,18 @@ class Noise(Record, kind="noise"):
 
 @dataclass(frozen=True)
 class Regression(QuasiLikelihood[Noise]):
-    """The fit, in turn with the family's parameters and the evidence, and Pearson's dispersion."""
+    """A generalised additive model."""
+
+    #: Another likelihood of the same rows, which has already found their clusters and order.
+    sibling: Likelihood[Any] | None = field(default=None, kw_only=True)
+
+    @cached_property
+    def clusters(self) -> Clusters | None:
+        return self.sibling.clusters if self.sibling else super().clusters
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        return self.sibling.variables if self.sibling else super().variables
 
     @property
     def events(self) -> float:
@@ -62,81 +77,28 @@ class Regression(QuasiLikelihood[Noise]):
         return super().is_nominal and not (is_bare and ((y > 0) & (y < 1)).any())
 
     def fit(self, space: Space, penalty: Strength) -> Fit[Noise]:
-        data, design, start = self.data, self._design(space), np.zeros(space.dimension)
+        design, start = self._design(space), np.zeros(space.dimension)
         start[0] = self._problem.start
         first = self._evaluate(space, design, start, True)
-        # Where all rows have the same curvature, the information is a multiple of the Gram matrix.
-        gram = first.information
-        if not (self._problem.offsets is None and self.trials is None and self.family.is_canonical):
-            gram = space.from_local(design.sums(data.row_weights, data.row_weights)).information
+        gram = self._gram(space, design, first.information)
         current, objective = self, self._objective(space, design, start, first)
         for _ in range(_MOST_ROUNDS):
-            fit, mean = current._fit_family(space, design, objective, gram, penalty)
-            other, change = current._updated(fit, mean, penalty)
-            is_last = change < (_SETTLED if penalty is None else _EXACT)
-            if other.family != current.family:
-                value = other._value(space, design, fit.function.coefficients)
-                fit = replace(fit, log_likelihood=value)
-            if is_last:
+            if penalty == 0:
+                # Plain maximum likelihood takes the family at its word, as R's `glm` does.
+                found = current._plain_maximum(space, design, objective, gram, penalty)
+                adjustment = 0.0
+            else:
+                found = current._quasi_maximum(space, design, objective, gram, penalty)
+                adjustment = found.edf
+            mean, start = current._means(design, found), found.function.coefficients
+            updated, change = current._updated(found, mean, adjustment)
+            if updated.family != current.family:
+                found = replace(found, value=updated._value(space, design, start))
+            if change < (_SETTLED if penalty is None else _EXACT):
                 break
-            current, start = other, fit.function.coefficients
-            objective = replace(other._objective(space, design, start), guess=fit.log_strengths)
-        return other._finished(fit, mean)
-
-    def _fit_family(
-        self,
-        space: Space,
-        design: _core.SplineDesign,
-        objective: Objective,
-        gram: Floats,
-        penalty: Strength,
-    ) -> tuple[Fit[Any], Means]:
-        """The fit with the family's parameters held, and its means."""
-        working = self if penalty == 0 else self._with(self.family.guarded(self.data))
-        if self.is_nominal and working is self and (penalty == 0 or not self._has_heavy_tails):
-            fit = self._maximise(space, objective, gram, penalty)
-            mean = cache(partial(self._mean, design, fit.function.local))
-            # Plain maximum likelihood takes the family at its word.
-            if penalty == 0 or not self._is_overdispersed(fit, mean):
-                return fit, mean
-        if working is not self:
-            objective = working._objective(space, design, objective.start)
-        first = working._first_scale(self._mean(design, space.to_local(objective.start)))
-        sandwich = Sandwich(
-            partial(working._meat, space, design), first * self._first_cluster_effect
-        )
-        fit = self._maximise(space, objective, gram, penalty, sandwich)
-        if working is not self:
-            value = self._value(space, design, fit.function.coefficients)
-            fit = replace(fit, log_likelihood=value)
-        return fit, cache(partial(self._mean, design, fit.function.local))
-
-    def _updated(self, fit: Fit[Any], mean: Means, penalty: Strength) -> tuple[Self, float]:
-        """The likelihood with its own parameters estimated anew, and how far they moved."""
-        if not self.family.attributes:
-            return self, 0.0
-        family = self.family.refitted(self._problem.y, mean(), self.data, fit.edf * (penalty != 0))
-        change = abs(np.log(family.kernel[1] / self.family.kernel[1]))
-        return self._with(family), float(change)
-
-    def _value(self, space: Space, design: _core.SplineDesign, coefficients: Floats) -> float:
-        return self._evaluate(space, design, coefficients, False).value
-
-    @cached_property
-    def _has_heavy_tails(self) -> bool:
-        """Whether a few responses hold so much of a sum of squares that a fit could chase them."""
-        if not self.family.is_quadratic:
-            return False
-        squares = self._problem.y**2
-        weighted = squares if self.data.weights is None else self.data.weights * squares
-        return float(weighted @ squares) > _HEAVY * self.data.size
-
-    def _with(self, family: Family) -> Self:
-        if family == self.family:
-            return self
-        other = replace(self, family=family)
-        vars(other)["clusters"] = self.clusters
-        return other
+            current = updated
+            objective = replace(current._objective(space, design, start), guess=found.log_strengths)
+        return updated._finished(found, mean)
 
     def residuals(self, fit: Fit[Noise]) -> Floats | None:
         noise, data = fit.context, self.data
@@ -149,54 +111,147 @@ class Regression(QuasiLikelihood[Noise]):
         scores = scores if self.trials is None else scores * self.trials
         return scores[None] / (np.abs(scores).max() or 1)
 
+    # The coefficients, with the family's parameters held
+
+    def _gram(self, space: Space, design: _core.SplineDesign, information: Floats) -> Floats:
+        """Where all rows start with the same curvature, the information is a multiple of it."""
+        if self._problem.offsets is None and self.trials is None and self.family.is_canonical:
+            return information
+        weights = self.data.row_weights
+        return space.from_local(design.sums(weights, weights)).information
+
+    def _plain_maximum(
+        self,
+        space: Space,
+        design: _core.SplineDesign,
+        objective: Objective,
+        gram: Floats,
+        penalty: Strength,
+    ) -> Maximum:
+        """With a sandwich only if weights or clusters call for one."""
+        sandwich = None if self.is_nominal else self._sandwich(space, design, objective.start)
+        return self._maximise(space, objective, gram, penalty, sandwich)
+
+    def _quasi_maximum(
+        self,
+        space: Space,
+        design: _core.SplineDesign,
+        objective: Objective,
+        gram: Floats,
+        penalty: Strength,
+    ) -> Maximum:
+        """With a sandwich also if the family's variance is not to be trusted."""
+        working = self._with(self.family.guarded(self.data))
+        if working is not self:
+            objective = working._objective(space, design, objective.start)
+        elif self.is_nominal:
+            found = self._maximise(space, objective, gram, penalty)
+            if not self._is_overdispersed(found, self._means(design, found)):
+                return found
+        sandwich = working._sandwich(space, design, objective.start)
+        found = self._maximise(space, objective, gram, penalty, sandwich)
+        if working is self:
+            return found
+        return replace(found, value=self._value(space, design, found.function.coefficients))
+
+    def _sandwich(self, space: Space, design: _core.SplineDesign, start: Floats) -> Sandwich:
+        first = self._first_scale(self._mean(design, space.to_local(start)))
+        return Sandwich(partial(self._meat, space, design), first * self._first_cluster_effect)
+
+    def _means(self, design: _core.SplineDesign, found: Maximum) -> Means:
+        return cache(partial(self._mean, design, found.function.local))
+
+    def _value(self, space: Space, design: _core.SplineDesign, coefficients: Floats) -> float:
+        return self._evaluate(space, design, coefficients, False).value
+
+    # The family's parameters, with the coefficients held
+
+    def _updated(self, found: Maximum, mean: Means, adjustment: float) -> tuple[Self, float]:
+        """The likelihood with its own parameters estimated anew, and how far they moved.
+
+        The estimate allows for ``adjustment`` degrees of freedom in the means.
+        """
+        if not self.family.attributes:
+            return self, 0.0
+        family = self.family.refitted(self._problem.y, mean(), self.data, adjustment)
+        change = abs(np.log(family.kernel[1] / self.family.kernel[1]))
+        return self._with(family), float(change)
+
+    def _with(self, family: Family) -> Self:
+        if family == self.family:
+            return self
+        return replace(self, family=family, sibling=self.sibling or self)
+
+    # The dispersion
+
     def _pearson(self, mean: Floats) -> float:
         return self._by_trial.total(((self._problem.y - mean) / self.family.deviation(mean)) ** 2)
 
-    def _is_overdispersed(self, fit: Fit[Any], mean: Means) -> bool:
+    def _is_overdispersed(self, found: Maximum, mean: Means) -> bool:
         """Whether Pearson's statistic clearly exceeds the dispersion that the fit assumed."""
         data, family = self.data, self.family
         if family.is_quadratic or family.least_dispersion is None:
             return False
-        assumed = family.least_dispersion or fit.scale / data.weight_unit
+        assumed = family.least_dispersion or found.phi
         # Farrington's (1996) term, without which a few rare events would decide.
         pearson = self._pearson(mean()) - data.total(family.skew(self._problem.y, mean()))
-        excess = pearson / assumed - (data.size - fit.edf)
+        excess = pearson / assumed - (data.size - found.edf)
         return bool(excess > _CLEAR * np.sqrt(2 * data.size * self._weight_effect))
 
-    def _finished(self, fit: Fit[Any], mean: Means) -> Fit[Noise]:
-        """The fit in the units of the response, with its dispersion."""
-        data, family, problem = self.data, self.family, self._problem
-        deviance, is_measured = max(-2 * fit.log_likelihood, 0), fit.clusters is not None
-        dispersion, freedom, notes = 1.0, np.inf, fit.notes
-        if family.has_dispersion or (is_measured and self._is_overdispersed(fit, mean)):
-            pearson = deviance if family.is_quadratic else self._pearson(mean())
-            freedom = max(data.size - fit.edf, 1)
-            dispersion = family.fitted_dispersion or pearson / freedom
-            if is_measured and family.is_quadratic:
+    def _dispersion(self, found: Maximum, mean: Means) -> tuple[float, float]:
+        """Pearson's estimate for the standardised response, and its degrees of freedom."""
+        family, size = self.family, self.data.size
+        if not (family.has_dispersion or (found.clusters and self._is_overdispersed(found, mean))):
+            return 1.0, np.inf
+        pearson = found.deviance if family.is_quadratic else self._pearson(mean())
+        freedom = max(size - found.edf, 1)
+        dispersion = family.fitted_dispersion or pearson / freedom
+        if found.clusters:
+            freedom = min(freedom, found.clusters - 1)
+            if family.is_quadratic:
                 # The fit has absorbed phi of the residual sum of squares for each degree.
-                dispersion = (pearson + fit.edf * fit.scale / data.weight_unit) / data.size
-            freedom = min(freedom, (fit.clusters or np.inf) - 1)
-            dispersion = max(dispersion, family.least_dispersion or LEAST_DISPERSION)
-            if not family.has_dispersion and dispersion > 1:
-                notes += (f"The counts are overdispersed: {dispersion:.3g} times the variance.",)
-        scale = fit.scale if is_measured else data.weight_unit
-        if family.has_dispersion and is_measured:
-            # The log-likelihood already holds the dispersion that maximises it.
-            scale /= family.fitted_dispersion or max(deviance / data.size, LEAST_DISPERSION)
-        value = family.log_likelihood(fit.log_likelihood, problem, data)
-        if (trials := self.trials) is not None:
-            ones = data.target * trials
-            value -= data.total(betaln(ones + 1, trials - ones + 1) + np.log1p(trials))
-        in_units = float(max(dispersion * problem.dispersion_unit, np.finfo(float).tiny))
-        deviance *= problem.dispersion_unit * data.weight_unit
-        spread, priors = 1 if is_measured else dispersion, fit.prior_variances
+                dispersion = (pearson + found.edf * found.phi) / size
+        return max(dispersion, family.least_dispersion or LEAST_DISPERSION), freedom
+
+    # The result
+
+    def _design_effect(self, found: Maximum) -> float:
+        """Phi, less the dispersion that the log-likelihood already holds."""
+        if not found.clusters:
+            return 1.0
+        if not self.family.has_dispersion:
+            return found.phi
+        held = self.family.fitted_dispersion or found.deviance / self.data.size
+        return found.phi / max(held, LEAST_DISPERSION)
+
+    def _log_likelihood(self, found: Maximum) -> float:
+        """With the constants that the solver leaves out."""
+        value = self.family.log_likelihood(found.value, self._problem, self.data)
+        if (trials := self.trials) is None:
+            return value
+        ones = self.data.target * trials
+        return value - self.data.total(betaln(ones + 1, trials - ones + 1) + np.log1p(trials))
+
+    def _finished(self, found: Maximum, mean: Means) -> Fit[Noise]:
+        """The fit in the units of the response."""
+        data, family, problem = self.data, self.family, self._problem
+        dispersion, freedom = self._dispersion(found, mean)
+        noise = Noise(
+            family,
+            float(max(dispersion * problem.dispersion_unit, np.finfo(float).tiny)),
+            freedom,
+            found.deviance * problem.dispersion_unit * data.weight_unit,
+            has_offset=data.offset is not None,
+        )
+        notes = []
+        if not family.has_dispersion and dispersion > 1:
+            notes.append(f"The counts are overdispersed: {dispersion:.3g} times the variance.")
+        # A sandwich's covariance already holds the dispersion.
+        inflation = 1 if found.clusters else dispersion
         return replace(
-            fit,
-            function=fit.function.rescaled(problem.scale, problem.shift, spread),
-            log_likelihood=data.weight_unit * value,
-            context=Noise(family, in_units, freedom, deviance, data.offset is not None),
-            scale=scale,
-            notes=notes,
-            prior_variances=None if priors is None else np.minimum(priors, 1e8) * problem.scale**2,
+            self._fitted(found, self._log_likelihood(found), noise, *notes),
+            function=found.function.rescaled(problem.scale, problem.shift, inflation),
+            design_effect=self._design_effect(found),
+            prior_variances=np.minimum(found.prior_variances, 1e8) * problem.scale**2,
             extra_parameters=family.has_dispersion + len(family.attributes),
         )

@@ -12,13 +12,13 @@ from numpy.polynomial.legendre import leggauss
 from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.data.survival import SurvivalTimes
+from condist.data.ties import is_heavy_tie, least_heavy_tie
 from condist.splines.likelihoods.support import Span
 from condist.splines.space.variables import Variable
+from condist.terms import MarginSpec
 
 #: A time is on the grid if it has this share of the events, and more than one.
 _ON_GRID = 0.005
-#: Ties matter if one value has this share of the observations, and this many.
-_LEAST_SHARE, _LEAST_TIED = 0.02, 3
 #: Zeros pile up if they are the least value, and this many times as common as the next.
 _PILE = 3
 #: They then stand for this share of the way to the next, so that they hardly move the mean.
@@ -41,24 +41,26 @@ class Reading:
     pile: float | None = None
 
     @classmethod
-    def rounded(cls, variable: Variable, support: Span, data: Dataset) -> Self:
-        """If ties matter, a tied value reaches halfway to its nearest neighbour."""
-        values, ordered = variable.values, variable.sample.values
+    def of(cls, variable: Variable, spec: MarginSpec, data: Dataset) -> Self:
+        """With automatic knots and heavy ties, a tied value reaches halfway to its neighbour."""
+        if not spec.is_automatic or variable.categories:
+            return cls(variable.values, spec.support)
+        values, ordered, support = variable.values, variable.sample.values, spec.support
         is_outside = ordered[0] < support[0] or ordered[-1] > support[1]
         # A heavy tie is a run in the sorted values, which is quick to rule out.
-        run = int(max(_LEAST_TIED, _LEAST_SHARE * len(values))) - 1
+        run = int(least_heavy_tie(len(values))) - 1
         has_run = (
             np.diff(ordered[:: max(run // 2, 1)]) <= 1e-9 * np.abs(ordered[[0, -1]]).max()
         ).any()
         if is_outside or not (has_run or data.is_frequency):
             return cls(values, support)
         distinct, places, counts = _tally(values, data.counts)
-        if len(distinct) < 2 or not _has_heavy_tie(counts):
+        if len(distinct) < 2 or not is_heavy_tie(counts).any():
             return cls(values, support)
         gaps = np.pad(np.diff(distinct), 1, "edge")
         reach = np.minimum(gaps[:-1], gaps[1:]) / 2 * (counts >= 2)
         pile = None
-        if distinct[0] == 0 and counts[0] >= _PILE * counts[1] and _has_heavy_tie(counts, 0):
+        if distinct[0] == 0 and counts[0] >= _PILE * counts[1] and is_heavy_tie(counts)[0]:
             support, pile = (0.0, support[1]), float(_PILE_WIDTH * gaps[0])
             reach[0] = pile
         low, high = (np.clip(distinct + side * reach, *support) for side in (-1, 1))
@@ -118,7 +120,7 @@ def find_steps(data: Dataset, rows: SurvivalTimes) -> tuple[Floats, Floats] | No
     times, places, counts = _tally(rows.stop[rows.event > 0], data.counts[rows.event > 0])
     on_grid = counts >= max(2, _ON_GRID * counts.sum())
     is_grid = on_grid.sum() > 1 and counts[on_grid].sum() >= counts.sum() / 2
-    if not (is_grid and _has_heavy_tie(counts)):
+    if not (is_grid and is_heavy_tie(counts).any()):
         return None
     steps, gaps = np.zeros(len(times)), np.diff(times[on_grid])
     steps[on_grid] = np.append(min(gaps[0], times[on_grid][0] - rows.start.min()), gaps)
@@ -151,8 +153,3 @@ def _slack(ordered: Floats) -> Floats:
     """
     mean_gap = (ordered[-1] / 2 - ordered[0] / 2) / len(ordered) * 2
     return np.minimum(1e-9 * np.abs(ordered), 1e-7 * mean_gap)
-
-
-def _has_heavy_tie(counts: Floats, place: int | None = None) -> bool:
-    count = counts.max() if place is None else counts[place]
-    return bool(count >= max(_LEAST_TIED, _LEAST_SHARE * counts.sum()))

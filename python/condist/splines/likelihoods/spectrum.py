@@ -73,13 +73,10 @@ class Whittle(Likelihood[Periodogram]):
         _, moments, gram = space.from_local(design.sums(logs, np.ones(len(power))))
         start = np.linalg.solve(gram + np.diag(np.arange(len(gram)) * 1e-3), moments)
         objective = Objective(evaluate, start, self.size, expected_information=lambda _: gram)
-        fit, shift = self._maximise(space, objective, gram, penalty), 2 * np.log(self.unit)
-        return replace(
-            fit,
-            function=fit.function.rescaled(shift=shift),
-            log_likelihood=fit.log_likelihood - self.size * shift,
-            context=Periodogram(frequencies, power * self.unit * self.unit),
-        )
+        found, shift = self._maximise(space, objective, gram, penalty), 2 * np.log(self.unit)
+        in_units = Periodogram(frequencies, power * self.unit * self.unit)
+        fit = self._fitted(found, found.value - self.size * shift, in_units)
+        return replace(fit, function=found.function.rescaled(shift=shift))
 
 
 def periodogram(series: Floats, may_taper: bool) -> tuple[Floats, bool]:

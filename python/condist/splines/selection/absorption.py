@@ -48,6 +48,6 @@ def absorbed(
         grouping = Grouping(column, levels[spec], position, float(slope.values.mean()), spread)
         rest = rest if position in used else added([rest, linear(spec.slope)])
     given = {field.name: getattr(likelihood, field.name) for field in fields(likelihood)}
+    given["sibling"] = likelihood
     mixed = MixedRegression(**given, grouping=grouping, root=np.eye(1 + len(sloped)) / 2)
-    vars(mixed).update(variables=variables, clusters=likelihood.clusters)
     return mixed, rest, Terms(((spec,),))

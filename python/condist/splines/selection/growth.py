@@ -1,4 +1,4 @@
-"""Grows a space for as long as the residuals clearly ask for more, and the larger fit is better."""
+"""Grows a space where the residuals clearly ask for more, and the larger fit is better."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -17,10 +17,6 @@ from condist.terms import Terms, added
 _MOST_COLUMNS = 60
 #: Between Akaike's price for a degree of freedom and Schwarz's.
 _PRICE = 1.5
-#: A smaller gain in log-likelihood is no reason to leave the safer, warped space.
-_CLEAR = 2
-#: A spline that uses this share of its degrees of freedom is limited by its knots.
-_STRAINED = 0.68
 
 
 def grown[Context](
@@ -37,19 +33,15 @@ def grown[Context](
     if not (may_interact or any(spec.is_automatic for spec in candidate.terms.specs)):
         return fit
     pairs = [_interacting] * may_interact
-    residuals, spent = likelihood.residuals(fit), set()
-    for propose in [_unwarped, *pairs, _finer, _finer, *pairs]:
-        if residuals is None or propose in spent:
-            continue
-        spent.add(propose)
-        if (larger := propose(likelihood, candidate, fit, residuals)) is None:
+    residuals = likelihood.residuals(fit)
+    for propose in [_unwarped, *pairs, _finer]:
+        if residuals is None or (larger := propose(likelihood, candidate, fit, residuals)) is None:
             continue
         with suppress(NoMaximumError, TooLargeError):
             other = larger.fit(likelihood, penalty)
-            gain = (other.log_likelihood - fit.log_likelihood) / other.scale
-            if gain > _PRICE * (other.edf - fit.edf) + _CLEAR * (propose is _unwarped):
+            gain = (other.log_likelihood - fit.log_likelihood) / other.weight_unit
+            if gain > _PRICE * other.design_effect * (other.edf - fit.edf):
                 candidate, fit, residuals = larger, other, likelihood.residuals(other)
-                spent.clear()
     return fit
 
 
@@ -64,23 +56,15 @@ def _unwarped(
 def _finer(
     likelihood: Likelihood[Any], candidate: Candidate, fit: Fit[Any], residuals: Floats
 ) -> Candidate | None:
-    """More automatic knots where the residuals show detail or the penalty leaves none to spare."""
+    """More automatic knots where the residuals show detail."""
     layout, detail = candidate.layout(likelihood), dict(candidate.resolution.detail)
-    space, data, strained = fit.function.space, likelihood.data, set[int]()
-    for term, own in space.slices.items():
-        curves = [j for j in term if layout.specs[j].is_automatic]
-        # The main effects of a surface have few knots, so the surface speaks for them.
-        is_top = curves and layout.orders[curves[0]] == len(curves) and own.stop > own.start
-        if is_top and fit.freedom[own].mean() > _STRAINED ** len(curves):
-            strained.update(curves)
+    space, data = fit.function.space, likelihood.data
     # A season that the knots miss looks like dependence over time, and must not hide behind it.
     effect = fit.cluster_effect if data.time is None or data.groups is not None else 1
     for k, (j, spec) in enumerate(zip(layout.positions, layout.specs, strict=True)):
         variable, margin = likelihood.variables[j], space.margins[k]
         if spec.is_automatic and variable.sample.count_distinct(margin.rank + 1) > margin.rank:
-            times = max(
-                missing_detail(margin, variable, residuals, data, effect), 1 + (k in strained)
-            )
+            times = missing_detail(margin, variable, residuals, data, effect)
             if times > 1:
                 # The knots of a surface multiply those of its other variable.
                 detail[j] = detail.get(j, 1) * (2 if layout.orders[k] > 1 else times)

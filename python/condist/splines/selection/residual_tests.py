@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 from condist import _core
 from condist._typing import Floats
 from condist.data import Dataset
+from condist.sampling.sandwich import score_variances
 from condist.splines.space.margin import Margin
 from condist.splines.space.tensor import Space, multiply
 from condist.splines.space.variables import Variable
@@ -64,22 +65,16 @@ def suggested_pairs(
     is_tested = variances > 1e-12 * variances.max()
     statistics = np.divide(scores**2, variances, out=np.zeros(scores.shape), where=is_tested)
 
-    # One test takes the product of the two slopes alone, and one takes all products.
     shape = -1, len(margins), _FEATURES, len(margins), _FEATURES
-    logs = np.zeros((len(margins), len(margins)))
-    for k in 1, _FEATURES:
-        statistic, freedom = (
-            table.reshape(shape)[:, :, :k, :, :k].sum((0, 2, 4))
-            for table in (statistics, is_tested)
-        )
-        logs = np.minimum(logs, _log_chance(statistic, freedom))
+    statistic, freedom = (table.reshape(shape).sum((0, 2, 4)) for table in (statistics, is_tested))
+    logs = _log_chance(statistic, freedom)
     pairs = list(combinations(range(len(margins)), 2))
     if len(data) <= _SLAB:
         # Those tests lose much of their power where two columns are dependent.
         columns = np.split(features, len(margins), axis=1)
         for a, b in sorted(pairs, key=logs.__getitem__)[:_SECOND_LOOKS]:
             logs[a, b] = min(logs[a, b], _efficient_test(columns[a], columns[b], first, second))
-    is_clear = logs < np.log(_PAIRS_LEVEL / 3 / len(pairs))
+    is_clear = logs < np.log(_PAIRS_LEVEL / 2 / len(pairs))
     return sorted(filter(is_clear.__getitem__, pairs), key=logs.__getitem__)[:_MOST_PAIRS]
 
 
@@ -104,8 +99,7 @@ def _log_chance(statistic: Any, freedom: Any) -> Floats:
 
 def _moments(data: Dataset, residuals: Floats, cluster_effect: float) -> tuple[Floats, Floats]:
     """Each row's share of a score, and of its variance."""
-    scores = residuals if data.weights is None else data.weights * residuals
-    return scores, cluster_effect * scores * (residuals if data.is_frequency else scores)
+    return data.row_weights * residuals, cluster_effect * score_variances(data, residuals)
 
 
 def _smoothest(margin: Margin, values: Floats) -> Floats:

@@ -20,8 +20,6 @@ type Solve = Callable[[Floats], Floats]
 
 _STEPS = 2
 _SHORTEST = 1e-14
-#: A shortened step is lengthened again, this often at most, until the slope falls to this share.
-_REFINEMENTS, _FLATTER = 3, 0.7
 
 
 class Reached(NamedTuple):
@@ -84,22 +82,15 @@ class Ascent:
     ) -> tuple[Floats, Derivatives] | None:
         """Shorten the step until it gains a fair share of what it promises."""
         slope = self._slope(point, at) @ direction
-        good, bad, length, found, refinements = 0.0, 1.0, 1.0, None, 0
-        while length > _SHORTEST and refinements <= _REFINEMENTS:
+        length = 1.0
+        while length > _SHORTEST:
             moved = point + length * direction
             with np.errstate(all="ignore"):
                 there = self.evaluate(moved, False)
-            if (gain := self._gain(point, at, moved, there)) >= 1e-3 * length * slope:
-                good, found = length, (moved, there)
-                # A step that stops short of a wall learns nothing of it, and the next one hits it.
-                if length == 1 or self._slope(moved, there) @ direction < _FLATTER * slope:
-                    break
-            else:
-                bad = length
-            refinements += found is not None
-            is_mild = found is not None or gain > -length * slope
-            length = (good + bad) / 2 if is_mild else bad / 5
-        return found
+            if self._gain(point, at, moved, there) >= 1e-3 * length * slope:
+                return moved, there
+            length /= 3
+        return None
 
 
 def _updated(solve: Solve, step: Floats, change: Floats) -> Solve:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import softmax
 
 from condist._typing import Floats
+from condist.splines.solver.marginal import Trial
 from condist.splines.solver.penalty import Penalty
-from condist.splines.solver.smoothing import Trial
 
 #: A curve with more degrees of freedom than this pins its parameter down.
 _FIRM = 4

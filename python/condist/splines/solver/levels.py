@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from condist._typing import Floats
-from condist.splines.solver.smoothing import newton_step
+from condist.splines.solver.step import newton_step
 from condist.splines.space.tensor import Derivatives
 
 

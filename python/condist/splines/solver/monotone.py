@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 from condist._typing import Floats
 from condist.splines.solver.ascent import is_finite
 from condist.splines.solver.newton import Objective, Solution
-from condist.splines.solver.smoothing import newton_step
+from condist.splines.solver.step import newton_step
 from condist.splines.space.tensor import Space
 
 #: The least step, which keeps rounding from turning a level stretch the wrong way.

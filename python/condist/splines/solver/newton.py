@@ -13,7 +13,8 @@ from condist.splines.solver import dense
 from condist.splines.solver.ascent import Ascent, Evaluate, Reached, is_finite
 from condist.splines.solver.doubt import smoothing_error
 from condist.splines.solver.penalty import Penalty
-from condist.splines.solver.smoothing import Smoother, newton_step
+from condist.splines.solver.smoothing import Smoother
+from condist.splines.solver.step import newton_step
 from condist.splines.space.tensor import Derivatives
 
 _MAX_ITERATIONS = 200
@@ -97,10 +98,10 @@ def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> 
     for iteration in range(_MAX_ITERATIONS):
         # Smoothing is chosen on the quadratic approximation, which holds only near a maximum.
         is_free = strength is None and iteration < _SMOOTHING_ITERATIONS
-        trial = smoother.improve(at, coefficients, is_free and is_near)
+        trial = (smoother.improved if is_free and is_near else smoother.held)(at, coefficients)
         promise, exact = trial.step.decrement, _LAST_DECREMENT * trial.dispersion
         is_last = promise < _SETTLED * np.sqrt(2 * len(coefficients)) * trial.dispersion
-        is_last &= (is_near and not smoother.is_travelling) or not is_free
+        is_last &= is_near or not is_free
         ascent = Ascent(objective.evaluate, objective.size, trial.diagonal)
         enough = exact if is_last else _ENOUGH * promise
         reached = ascent.climb(coefficients, at, trial.step.solve, enough)

@@ -1,6 +1,7 @@
 """Which coefficients are shrunk, by how much, and under which smoothing parameter."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -33,8 +34,6 @@ class Penalty:
     is_optional: NDArray[np.bool_]
     #: The groups that are the curvature of one variable's main effect.
     curves: list[int]
-    #: The groups in which covariates change the fine shape of a conditional density.
-    shapes: list[int]
 
     @classmethod
     def of(cls, space: Space, terms: list[Term], size: float) -> Self:
@@ -47,7 +46,7 @@ class Penalty:
         ridge: list[float] = []
         groups: list[int] = []
         numbers: dict[object, int] = {"slopes": SLOPES}
-        is_optional, curves, shapes = [False], [], []
+        is_optional, curves = [False], []
         for term in terms:
             margins = [space.margins[j] for j in term]
             counted = space.covariates_of(term) if axis_is_implied else term
@@ -70,17 +69,26 @@ class Penalty:
                     is_optional.append("random" not in kinds or "spline" in kinds)
                     if parts == (ROUGH,) and margins[0].levels is None:
                         curves.append(numbers[key])
-                    is_density = axis_is_implied and space.axis.levels is None
-                    if is_density and counted and parts[-1] == ROUGH:
-                        shapes.append(numbers[key])
                 groups.append(FREE if is_free else numbers[key])
         arrays = np.array(roughness), np.array(groups, np.intp), np.array(ridge)
-        return cls(*arrays, np.array(is_optional), curves, shapes)
+        return cls(*arrays, np.array(is_optional), curves)
 
     @property
     def count(self) -> int:
         """The number of groups."""
         return len(self.is_optional)
+
+    @cached_property
+    def members(self) -> Floats:
+        """For each group, a row that is 1 at its coefficients."""
+        return np.equal.outer(np.arange(self.count), self.groups).astype(float)
+
+    @cached_property
+    def ranks(self) -> Floats:
+        return self.members.sum(axis=1)
+
+    def group_means(self, values: Floats) -> Floats:
+        return self.members @ values / np.maximum(self.ranks, 1)
 
     def diagonal(self, log_strengths: Floats) -> Floats:
         # The zero at the end is the strength of the free coefficients.

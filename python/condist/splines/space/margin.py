@@ -131,7 +131,9 @@ class Margin(Record, kind="margin"):
     @property
     def edges(self) -> Floats:
         """The breaks, in the variable's own units."""
-        return self.breaks.copy() if self.warp is None else AsinhScale(*self.warp).inverse(self.breaks)
+        return (
+            self.breaks.copy() if self.warp is None else AsinhScale(*self.warp).inverse(self.breaks)
+        )
 
     def project(self, cell_values: Floats) -> Floats:
         """The spectral coefficients of the function nearest to a step function."""
