@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from condist import SplineClassifier, SplineRegressor, metrics, survival_target
 from condist.terms import linear, random
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy import signal
 
 
@@ -66,7 +67,7 @@ def test_rates_weighted_by_exposure_are_counts_with_an_offset(rng):
         rng.poisson(years * np.exp(np.sin(6 * X[:, 0]) - 4)),
         SplineRegressor(family="poisson"),
     )
-    expected = model.fit(X, deaths, offset=np.log(years)).predict(X, np.zeros(200))
+    expected = model.fit(X, deaths, offset=np.log(years)).predict(X, offset=np.zeros(200))
     assert_allclose(model.fit(X, deaths / years, years).predict(X), expected, rtol=0.02)
 
 
@@ -83,7 +84,10 @@ def test_overdispersed_counts_get_wider_forecasts_and_others_do_not(rng):
     y = rng.negative_binomial(mean / 5, 1 / 6)
     model = SplineRegressor(family="poisson").fit(X, y)
     assert_allclose(model.dispersion_, 6, rtol=0.15)
-    assert_allclose(model.predict_distribution(X).variance(), model.dispersion_ * model.predict(X))
+    fitted, errors = model.predict(X), model.predict_eta(X).standard_error
+    variances = model.dispersion_ * fitted + (fitted * errors) ** 2
+    student = stats.t.var(len(y) - model.edf_)
+    assert_allclose(model.predict_distribution(X).variance(), student * variances)
     assert 0.89 < metrics.coverage(y, model.predict_interval(X)) < 0.95
     assert "overdispersed" in repr(model.summary())
     assert model.edf_ < 6

@@ -9,6 +9,7 @@ import pytest
 from condist import SplineClassifier, SplineRegressor, metrics
 from condist.terms import factor, linear, random, spline
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import cross_val_score
 
@@ -102,7 +103,13 @@ def test_a_tweedie_fit_finds_its_power_and_its_zeros(rng):
     assert_allclose([model.power_, model.dispersion_], [power, dispersion], rtol=0.05)
     forecast = model.predict_distribution(X)
     assert_allclose(forecast.pmf(0).mean(), np.mean(y == 0), atol=0.015)
-    assert_allclose(forecast.logpdf(y).sum(), model.log_likelihood_, rtol=1e-6)
+    # The density is a Poisson mixture of gamma densities.
+    mean, power, dispersion = model.predict(X), model.power_, model.dispersion_
+    rate, counts = mean ** (2 - power) / (dispersion * (2 - power)), np.arange(1, 40)[:, None]
+    shape, scale = (2 - power) / (power - 1), dispersion * (power - 1) * mean ** (power - 1)
+    parts = stats.poisson.pmf(counts, rate) * stats.gamma.pdf(y, counts * shape, scale=scale)
+    densities = np.where(y == 0, np.exp(-rate), parts.sum(axis=0))
+    assert_allclose(np.log(densities).sum(), model.log_likelihood_, rtol=1e-6)
 
 
 def test_gaps_get_an_effect_in_given_terms_and_unused_columns_are_ignored(rng):
@@ -123,13 +130,13 @@ def test_an_offset_column_reaches_the_score_and_a_vector_is_not_dropped_in_silen
     y, counts = rng.poisson(np.exp(X.x + X["size"])), SplineRegressor(family="poisson")
     by_vector = counts.fit(X[["x"]], y, offset=X["size"])
     by_column = SplineRegressor(family="poisson", offset="size")
-    assert_allclose(by_column.fit(X, y).predict(X), by_vector.predict(X, X["size"]))
+    assert_allclose(by_column.fit(X, y).predict(X), by_vector.predict(X, offset=X["size"]))
     assert by_column.terms_ == spline("x")
     assert cross_val_score(by_column, X, y, scoring=metrics.crps_scorer).mean() > -5
     with pytest.raises(ValueError, match="fitted with an offset, so pass offset="):
         by_vector.score(X, y)
     with pytest.raises(ValueError, match="cannot also be given"):
-        by_column.predict(X, X["size"])
+        by_column.predict(X, offset=X["size"])
 
 
 @pytest.mark.parametrize(
