@@ -8,8 +8,7 @@ import statsmodels.api as sm
 from condist import SplineClassifier, SplineRegressor, metrics, survival_target
 from condist.terms import linear, random
 from numpy.testing import assert_allclose
-from scipy import stats
-from scipy import signal
+from scipy import signal, stats
 
 
 @pytest.fixture
