@@ -18,6 +18,12 @@ def _censored(eta, rng):
     return condist.survival_target(np.minimum(times, ends), times <= ends)
 
 
+def _competing(eta, rng):
+    times = np.array([_positive(eta, rng), _positive(1 - eta, rng), _positive(1 + 0 * eta, rng)])
+    first = times.argmin(axis=0)
+    return condist.survival_target(times.min(axis=0), first < 2, cause=np.take([*"abc"], first))
+
+
 @dataclass(frozen=True)
 class Case:
     estimator: object
@@ -85,6 +91,8 @@ SAVED_CASES = CASES | {
         condist.SplineRegressor(family="negative_binomial"), CASES["poisson"].respond
     ),
     "tweedie": Case(condist.SplineRegressor(family="tweedie")),
+    "competing_cox": Case(condist.SplineCox(), _competing),
+    "competing_hazard": Case(condist.SplineHazard(), _competing),
     "partial_order": Case(condist.IsotonicDistributionalRegressor()),
     "exchangeable": Case(condist.IsotonicDistributionalRegressor(order="increasing_convex")),
     "censored_isotonic": Case(condist.IsotonicDistributionalRegressor(), _censored, columns=1),
@@ -100,6 +108,8 @@ def answers(model, X):
     if hasattr(model, "predict_distribution"):
         forecast = model.predict_distribution(X)
         found |= {"cdf": forecast.cdf_grid([0.5, 2]), "crps": forecast.crps(1)}
+    if hasattr(model, "causes_"):
+        return found | model.predict_incidence(X, [0.5, 2])
     if hasattr(model, "components"):
         has_axis = isinstance(model, condist.SplineHazard | condist.SplineConditionalDensity)
         found |= {k: np.array(v) for k, v in model.components(X, 1 if has_axis else None).items()}

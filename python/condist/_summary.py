@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+#: No approximation holds so far in a tail, and none shows that a chance is 0.
+_LEAST_P = 1e-16
+
 
 @dataclass(frozen=True, repr=False)
 class Summary:
@@ -20,12 +23,22 @@ class Summary:
     columns: Mapping[str, Sequence[Any] | NDArray[Any]]
     notes: Sequence[str] = ()
 
+    @classmethod
+    def stacked(cls, heading: str, tables: Mapping[Any, Summary]) -> Summary:
+        """Tables of one kind, with a second column that says from which each row comes."""
+        first, items = next(iter(tables.values())), tables.items()
+        label = next(iter(first.columns))
+        columns = {name: [v for _, t in items for v in t.columns[name]] for name in first.columns}
+        keys = [key for key, table in items for _ in table.columns[label]]
+        notes = [f"{key}: {note}" for key, table in items for note in table.notes]
+        return cls(first.title, {label: (), heading: keys} | columns, notes)
+
     def __getitem__(self, heading: str) -> NDArray[Any]:
         return np.asarray(self.columns[heading])
 
     def _cells(self) -> list[list[str]]:
-        body = zip(*self.columns.values(), strict=True)
-        return [list(self.columns), *([_format(value) for value in row] for row in body)]
+        texts = ([_format(value, name) for value in own] for name, own in self.columns.items())
+        return [list(self.columns), *map(list, zip(*texts, strict=True))]
 
     def __repr__(self) -> str:
         rows = self._cells()
@@ -53,5 +66,7 @@ class Summary:
         )
 
 
-def _format(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+def _format(value: object, heading: str) -> str:
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    return f"<{_LEAST_P:g}" if heading == "p" and value < _LEAST_P else f"{value:.4g}"

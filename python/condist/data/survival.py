@@ -6,13 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from condist._typing import Floats
-from condist.data.arguments import as_vector, check_aligned, titled
-from condist.data.cells import UnreadableTextError
+from condist.data.arguments import as_array, as_vector, check_aligned, titled
+from condist.data.cells import UnreadableTextError, check_labels, distinct_cells, is_missing
 from condist.data.coding import read_series
 
 
 def survival_target(
-    stop: ArrayLike, event: ArrayLike, start: ArrayLike | None = None
+    stop: ArrayLike,
+    event: ArrayLike,
+    start: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
 ) -> NDArray[Any]:
     """The ``y`` of a survival model: for each row, an interval (start, stop] at risk.
 
@@ -29,18 +32,21 @@ def survival_target(
         True or 1 if there was an event at ``stop``, and False or 0 if not.
     start : array of shape (n,), optional
         When the row came at risk. The default is 0.
+    cause : array of shape (n,), optional
+        For competing risks, a label of each event. It is ignored in censored rows. The index
+        models count an event of any cause.
 
     Returns
     -------
     array of shape (n,)
-        A structured array with the fields "event", "stop" and "start".
+        A structured array with the fields "event", "stop" and "start", and perhaps "cause".
 
     Examples
     --------
     >>> survival_target([5, 8], [True, False])["stop"]
     array([5., 8.])
     """
-    check_aligned({"stop": stop, "event": event, "start": start})
+    check_aligned({"stop": stop, "event": event, "start": start, "cause": cause})
     kind = read_series(stop, titled("stop", stop))[1]
     starts, other = read_series([0] if start is None else start, titled("start", start))
     if ("dates" in kind) != ("dates" in other):
@@ -50,12 +56,40 @@ def survival_target(
         )
     if kind != other and starts.any():
         raise ValueError(f"stop holds {kind}, but start holds {other}. Convert them to one kind.")
-    return SurvivalTimes.checked(stop, event, start).as_target()
+    rows = SurvivalTimes.checked(stop, event, start)
+    return rows.as_target(None if cause is None else _read_causes(cause, rows.event > 0))
+
+
+def _read_causes(cause: ArrayLike, is_event: NDArray[np.bool_]) -> NDArray[Any]:
+    """Text or numbers, which are empty or 0 in censored rows."""
+    if (given := as_array(cause, "cause")).shape != is_event.shape:
+        raise ValueError(f"cause has shape {given.shape}, but stop has {len(is_event)} rows.")
+    distinct, positions = distinct_cells(given[is_event], "cause")
+    if any(map(is_missing, distinct)):
+        raise ValueError("cause is missing for an event. Give such events a label of their own.")
+    check_labels([label for label in distinct if isinstance(label, str)], "cause")
+    labels = np.array(distinct)
+    causes = np.zeros(len(given), labels.dtype)
+    causes[is_event] = labels[positions]
+    return causes
+
+
+def causes_of(y: NDArray[Any]) -> tuple[Any, ...]:
+    """The sorted causes of a target's events, if it has any."""
+    has_causes = "cause" in (y.dtype.names or ())
+    return tuple(np.unique(y["cause"][y["event"]]).tolist()) if has_causes else ()
+
+
+def is_of_cause(y: ArrayLike, cause: Any) -> NDArray[np.bool_]:
+    """Whether each row has an event of this cause."""
+    if "cause" not in ((target := as_array(y, "y")).dtype.names or ()):
+        raise ValueError("y has no causes. Make it with survival_target(..., cause=).")
+    return target["event"] & (target["cause"] == cause)
 
 
 def read_survival(y: NDArray[Any], name: str) -> NDArray[Any]:
     """The ``read_target`` of `Dataset.read`. `SurvivalTimes.of` unpacks what it returns."""
-    return SurvivalTimes.of(y, name).as_target()
+    return SurvivalTimes.of(y, name).as_target(y["cause"] if causes_of(y) else None)
 
 
 class SurvivalTimes(NamedTuple):
@@ -108,7 +142,10 @@ class SurvivalTimes(NamedTuple):
         """A row is at risk after this. If rows end at time 0, all that start then were at risk."""
         return np.where((self.start == 0) & (self.start == self.stop).any(), -1e-300, self.start)
 
-    def as_target(self) -> NDArray[Any]:
-        target = np.empty(len(self.stop), [("event", bool), ("stop", float), ("start", float)])
-        target["event"], target["stop"], target["start"] = self.event, self.stop, self.start
+    def as_target(self, causes: NDArray[Any] | None = None) -> NDArray[Any]:
+        columns = {"event": self.event > 0, "stop": self.stop, "start": self.start}
+        columns |= {} if causes is None else {"cause": causes}
+        target = np.empty(len(self.stop), [(name, v.dtype) for name, v in columns.items()])
+        for name, values in columns.items():
+            target[name] = values
         return target

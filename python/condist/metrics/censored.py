@@ -10,6 +10,7 @@ from condist._typing import Floats, Integers
 from condist.data.censoring import KaplanMeier, is_survival, read_right_censored
 from condist.distributions import Distributions
 from condist.distributions.base import SLAB
+from condist.distributions.competing import FirstEventDistributions, place_of
 from condist.metrics.observations import Observations, check_forecast
 from condist.weighting import Atoms, Weighting, find_atoms, is_named, scale_of
 
@@ -91,6 +92,13 @@ class CensoredTimes(NamedTuple):
 
     def _end(self) -> float:
         return float(self.stop[self.shares > 0].max())
+
+
+def incidence_of(forecast: Distributions, cause: Any, times: Floats) -> Floats:
+    if not isinstance(forecast, FirstEventDistributions):
+        raise TypeError("A score of a cause needs the forecast of a model with competing risks.")
+    place_of(cause, forecast.causes)
+    return forecast.incidence(times)[cause]
 
 
 def observations_of(

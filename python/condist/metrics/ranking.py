@@ -1,5 +1,7 @@
 """How well forecasts put censored times in order."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,9 +9,10 @@ from condist import _core
 from condist._typing import Floats
 from condist.data import as_floats, check_choice
 from condist.data.censoring import ranked
+from condist.data.survival import is_of_cause
 from condist.distributions import Distributions
 from condist.distributions.base import SLAB
-from condist.metrics.censored import CensoredTimes
+from condist.metrics.censored import CensoredTimes, incidence_of
 
 #: Distributions are ranked by their probabilities at this many of the observed times.
 _TIMES = 64
@@ -21,6 +24,7 @@ def concordance(
     *,
     method: str = "harrell",
     horizon: float | None = None,
+    cause: Any = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """The share of comparable pairs whose order in time is predicted. Higher is better.
@@ -40,6 +44,9 @@ def concordance(
         censoring. Its value does not depend on how heavy the censoring is.
     horizon : float, optional
         Only events up to this time count.
+    cause : label, optional
+        With competing risks, only events of this cause count, and forecasts are ranked by its
+        incidence. A row that another cause took first is known never to have it.
     sample_weight : array of shape (n,), optional
         A pair has the product of its rows' weights.
 
@@ -51,7 +58,7 @@ def concordance(
     check_choice(method, "method", ("harrell", "uno"))
     if isinstance(forecast, Distributions):
         observed = CensoredTimes.of(y, forecast, sample_weight)
-        predicted = _mean_survival(forecast, observed)
+        predicted = _mean_survival(forecast, observed, cause)
     else:
         predicted = as_floats(forecast, "forecast", finite=False)
         if predicted.ndim != 1 or not np.isfinite(predicted).all():
@@ -60,27 +67,35 @@ def concordance(
                 "row. A mean time is inf where a survival curve ends above zero."
             )
         observed = CensoredTimes.read(y, len(predicted), sample_weight)
-    event_weights = observed.shares * observed.event
-    if method == "uno":
-        event_weights *= observed.event_factors**2
+    is_counted = observed.event > 0 if cause is None else is_of_cause(y, cause)
+    is_rival, ranks = (observed.event > 0) & ~is_counted, ranked(predicted)[1]
     if horizon is not None:
-        event_weights *= observed.stop <= float(as_floats(horizon, "horizon"))
+        is_counted &= observed.stop <= float(as_floats(horizon, "horizon"))
+    factors = observed.event_factors if method == "uno" else 1
+    weights = observed.shares * factors
+
+    def pairs(stages: Any, first: Floats, second: Floats) -> Floats:
+        order = _core.argsort(stages.astype(np.float64), 1)
+        return np.array(_core.concordant_pairs(*(a[order] for a in (stages, ranks, first, second))))
+
     # A row that is censored at the time of an event has outlived it.
     stages = 2 * observed.curves.places + (observed.event == 0)
-    order = _core.argsort(stages.astype(np.float64), 1)
-    concordant, comparable = _core.concordant_pairs(
-        stages[order], ranked(predicted)[1][order], event_weights[order], observed.shares[order]
-    )
+    counts = pairs(stages, is_counted * weights * factors, observed.shares)
+    if is_rival.any():
+        backward = stages.max() - stages + is_rival
+        counts += pairs(backward, is_counted * weights, is_rival * weights)
+    concordant, comparable = counts.tolist()
     if not comparable:
         raise ValueError("y has no comparable pair: no event comes before another row's time.")
     return concordant / comparable
 
 
-def _mean_survival(forecast: Distributions, observed: CensoredTimes) -> Floats:
+def _mean_survival(forecast: Distributions, observed: CensoredTimes, cause: Any) -> Floats:
     levels = (np.arange(_TIMES) + 0.5) / _TIMES
     times = np.quantile(observed.stop, levels, method="inverted_cdf", weights=observed.shares)
-    slabs = forecast._slabs(SLAB // _TIMES)
-    risks = np.concatenate([forecast._take(rows).cdf_grid(times).mean(axis=1) for rows in slabs])
+    slabs = map(forecast._take, forecast._slabs(SLAB // _TIMES))
+    curves = (s.cdf_grid(times) if cause is None else incidence_of(s, cause, times) for s in slabs)
+    risks = np.concatenate([table.mean(axis=1) for table in curves])
     # Mixtures of one and the same curve differ by rounding, and must tie.
     distinct, places = ranked(risks)
     return -np.cumsum(np.append(0.0, np.diff(distinct) > 1e-14 * distinct[1:] + 1e-16))[places]

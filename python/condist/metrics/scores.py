@@ -1,14 +1,16 @@
 """Mean scores of predicted distributions and intervals."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from condist._typing import Floats
 from condist.data import as_floats, as_levels, check_share
+from condist.data.survival import is_of_cause
 from condist.distributions import Distributions
-from condist.metrics.censored import observations_of
+from condist.metrics.censored import CensoredTimes, incidence_of, observations_of
 from condist.metrics.observations import Observations
 from condist.weighting import Weighting, resolve
 
@@ -64,13 +66,22 @@ def brier_score(
     forecast: Distributions,
     threshold: ArrayLike,
     *,
+    cause: Any = None,
     sample_weight: ArrayLike | None = None,
 ) -> float | Floats:
     """The mean squared error of the probability that y is at most ``threshold``.
 
     Several thresholds give one score each. With a `survival_target`, a row whose outcome at the
     threshold is known is weighted by one over the Kaplan-Meier chance of being uncensored so long.
+    With competing risks, a ``cause`` scores the cumulative incidence of that cause.
     """
+    if cause is not None:
+        at, rows = as_floats(threshold, "threshold"), CensoredTimes.of(y, forecast, sample_weight)
+        is_over, factors = rows.outcomes(at.ravel())
+        misses = (
+            incidence_of(forecast, cause, at.ravel()) - is_over * is_of_cause(y, cause)[:, None]
+        )
+        return (rows.shares @ (factors * misses**2)).reshape(at.shape)[()]
     observed, times = observations_of(y, forecast, sample_weight)
     if times is not None:
         scores = times.brier_scores(forecast, as_floats(threshold, "threshold"))

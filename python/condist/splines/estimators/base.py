@@ -195,7 +195,7 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         if self._strength is None:
             note = f"The data chose the shrinkage, which leaves {fit.edf:.3g} degrees of freedom."
             fit = replace(fit, notes=(*fit.notes, note))
-        return fit
+        return replace(fit, rows=float(likelihood.data.counts.sum()))
 
     def _attributes(self, model: Fit[Context]) -> State:
         splines = [margin for margin in model.function.space.margins if margin.kind == "spline"]
@@ -294,4 +294,6 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
     def _fit_notes(self) -> list[str]:
         fit = self._model
         value = f"Log-likelihood {fit.log_likelihood:.6g} on {fit.edf:.4g} degrees of freedom."
-        return [f"{value} AIC {fit.aic:.6g}."]
+        events = "" if fit.events is None else f", with {fit.events:,.0f} events"
+        sizes = [] if fit.rows is None else [f"{fit.rows:,.0f} observations{events}."]
+        return [*sizes, f"{value} AIC {fit.aic:.6g}."]

@@ -1,7 +1,8 @@
 """Proportional hazards by partial likelihood: eta is the log hazard ratio."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,15 +10,19 @@ from numpy.typing import ArrayLike
 from condist._summary import Summary
 from condist._typing import Floats, Table
 from condist.data import check_choice
-from condist.data.blank_rows import skips_blank_rows
 from condist.data.schema import position_of
+from condist.data.survival import SurvivalTimes
 from condist.distributions.derived import ConcatenatedDistributions
 from condist.distributions.proportional import ProportionalHazardsDistributions
 from condist.risk_sets import RiskSets
-from condist.splines.estimators.survival import SurvivalModel
+from condist.splines.estimators.survival import CompetingFits, SurvivalModel
 from condist.splines.likelihoods.cox import LARGEST_LOG, Baseline, Cohort, Cox, stratum_starts
-from condist.splines.likelihoods.cox_checks import proportionality_tests, relative_errors
-from condist.splines.likelihoods.fit import Fit
+from condist.splines.likelihoods.cox_checks import (
+    baseline_sums,
+    proportionality_tests,
+    relative_errors,
+)
+from condist.splines.likelihoods.incidence import StepErrors, Stratum
 from condist.storage import State
 from condist.terms import Terms
 
@@ -27,16 +32,18 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
 
     The default space has a spline or factor of each column. Eta has mean zero over the training
     rows, so the baseline is that of an average row. A survival curve is unknown after the last
-    event, so a mean or a quantile that lies beyond it is ``inf``.
+    event, so a forecast's mean or quantile that lies beyond it is ``inf``.
 
     Parameters
     ----------
     {parameters}
     ties : {"efron", "breslow"}, default="efron"
         How the partial likelihood treats events at the same time.
-    strata : column, optional
-        Each of its values has a baseline hazard of its own, and it takes no default term. A new
-        value gets the baseline of all training rows together.
+    strata : column or list of columns, optional
+        Each of their combinations has a baseline hazard of its own, and they take no default term.
+        A new one gets the baseline of all training rows together.
+    offset : column, optional
+        A column of X that is a known part of the log hazard ratio.
 
     Attributes
     ----------
@@ -58,6 +65,8 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
     _eta_name = "log hazard ratio"
     # The plain sandwich goes with the normal distribution.
     _error_freedom = np.inf
+    # For a subclass that was saved before this was a parameter.
+    offset: str | int | None = None
 
     def __init__(
         self,
@@ -70,7 +79,8 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
-        strata: str | int | None = None,
+        strata: str | int | Sequence[str | int] | None = None,
+        offset: str | int | None = None,
     ) -> None:
         super().__init__(
             terms,
@@ -83,6 +93,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         )
         self.ties = ties
         self.strata = strata
+        self.offset = offset
 
     def fit(
         self,
@@ -98,25 +109,31 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         """
         check_choice(self.ties, "ties", ("efron", "breslow"))
         with self._running() as runner:
-            data, rows = self._read_survival(X, y, sample_weight, groups)
-            strata = self._strata_column(data.schema.labels[: data.schema.width])
-            if strata is not None and data.schema.kinds[strata] == "unused":
-                raise ValueError(f"The strata {self.strata!r} are missing, or differ in every row.")
-            if strata in data.schema.gaps:
-                raise ValueError(
-                    f"The strata {self.strata!r} are numbers with gaps. Make them text."
-                )
-            return self._adopt(self._select(Cox(data, runner, rows, self.ties, strata)))
+            data = self._read_survival(
+                X, y, sample_weight, groups=groups, offset_column=self.offset
+            )
+            labels = data.schema.labels[: data.schema.width]
+            for j in (strata := self._strata_columns(labels)):
+                if data.schema.kinds[j] == "unused":
+                    raise ValueError(
+                        f"The strata {labels[j]!r} are missing, or differ in every row."
+                    )
+                if j in data.schema.gaps:
+                    raise ValueError(
+                        f"The strata {labels[j]!r} are numbers with gaps. Make them text."
+                    )
+            return self._fit_causes(
+                data, lambda rows: self._select(Cox(data, runner, rows, self.ties, strata))
+            )
+
+    def predict(self, X: Table) -> Floats:
+        """The mean time without an event, up to the end of the follow-up in the training rows."""
+        forecast, horizon = self.predict_distribution(X), self._by_cause()[0]._model.context.horizon
+        return forecast.mean() if horizon is None else forecast.restricted_mean(horizon)
 
     def predict_hazard_ratio(self, X: Table) -> Floats:
         """Each row's hazard relative to the baseline: the exponential of eta."""
         return self._risks(self._read_table(X))
-
-    def predict_distribution(
-        self, X: Table
-    ) -> ProportionalHazardsDistributions | ConcatenatedDistributions:
-        """The time to the first event for each row of X, with its covariates held fixed."""
-        return self._forecast(self._read_table(X))
 
     def test_proportional_hazards(self) -> Summary:
         """Test whether each term's effect changes over time, as R's ``cox.zph`` does.
@@ -129,14 +146,12 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         columns = dict(zip(("chi-square", "df", "p"), zip(*tests, strict=True), strict=True))
         return Summary("Test of proportional hazards", {"term": [*terms, "GLOBAL"]} | columns)
 
-    @skips_blank_rows
-    def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Breslow's log partial likelihood per row, above that of no effects. Higher is better."""
-        eta = self._function.along_axis(matrix := self._read_table(X), self._threads)[:, 0]
-        rows, shares = self._read_scored(y, sample_weight, len(eta))
+    def _score(self, matrix: Floats, rows: SurvivalTimes, shares: Floats) -> float:
         if not shares @ rows.event:
             return 0.0
-        sets = RiskSets(rows, shares, "breslow", strata=self._strata(matrix))
+        has_strata, eta = self._model.context.strata is not None, self._log_risks(matrix)
+        strata = self._cohort().strata_of(matrix) if has_strata else None
+        sets = RiskSets(rows, shares, "breslow", strata=strata)
         return float(sets.sweep(eta[sets.rows]).value - sets.sweep(np.zeros(len(sets.rows))).value)
 
     def _cohort(self) -> Cohort:
@@ -144,23 +159,25 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
             raise ValueError("This model was saved without its training rows. Fit it again.")
         return cohort
 
-    def _strata_column(self, labels: list[str]) -> int | None:
-        return None if self.strata is None else position_of(self.strata, labels, "strata")
+    def _strata_columns(self, labels: list[str]) -> tuple[int, ...]:
+        named = [] if self.strata is None else np.ravel(np.array(self.strata, object))
+        return tuple(position_of(column, labels, "strata") for column in named)
 
     def _used_columns(self, labels: list[str]) -> list[int]:
-        strata = self._strata_column(labels)
-        return super()._used_columns(labels) + ([] if strata is None else [strata])
-
-    def _strata(self, matrix: Floats) -> Floats | None:
-        return None if self._model.context.strata is None else matrix[:, self._cohort().strata]
+        return [*super()._used_columns(labels), *self._strata_columns(labels)]
 
     def _known_levels(self) -> list[tuple[int | None, Floats | None]]:
         known, cohort = super()._known_levels(), self._model.context.cohort
-        return [*known, (cohort.strata, self._strata(cohort.matrix))] if cohort else known
+        if cohort is None or cohort.strata is None:
+            return known
+        return [*known, *((j, cohort.matrix[:, j]) for j in np.ravel(cohort.strata))]
+
+    def _log_risks(self, matrix: Floats) -> Floats:
+        eta, cohort = self._model.eta(matrix, self._threads)[:, 0], self._model.context.cohort
+        return eta if cohort is None else eta + cohort.offsets_of(matrix)
 
     def _risks(self, matrix: Floats) -> Floats:
-        eta = self._function.along_axis(matrix, self._threads)[:, 0]
-        return np.exp(np.clip(eta, -LARGEST_LOG, LARGEST_LOG))
+        return np.exp(np.clip(self._log_risks(matrix), -LARGEST_LOG, LARGEST_LOG))
 
     def _forecast(
         self, matrix: Floats
@@ -177,13 +194,13 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         if baseline.strata is None:
             return replace(curves[0], risks=risks)
         cohort, known = self._cohort(), np.unique(baseline.strata)
-        own = matrix[:, cohort.strata]
+        own = cohort.strata_of(matrix)
         # A stratum without events has a curve that stays at 1.
         curves.append(
             replace(curves[0], times=cohort.stop.max(keepdims=True), baseline=np.zeros(2))
         )
         places = np.where(np.isin(own, known), known.searchsorted(own), len(known))
-        if (is_new := ~np.isin(own, cohort.matrix[:, cohort.strata])).any():
+        if (is_new := ~np.isin(own, cohort.strata_of(cohort.matrix))).any():
             pooled = replace(cohort, strata=None).sets
             sweep = pooled.sweep(np.log(self._risks(cohort.matrix))[pooled.rows])
             hazard = np.append(0, np.cumsum(sweep.jumps[::-1])) * np.exp(-sweep.level)
@@ -199,17 +216,35 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
             self._function, self._cohort(), matrix, times
         )
 
-    def _attributes(self, model: Fit[Baseline]) -> State:
-        found, strata, cohort = {}, model.context.strata, model.context.cohort
-        if strata is not None and cohort is not None:
-            names = model.schema.levels[cohort.strata or 0]
-            found["event_strata_"] = np.take(names, strata.astype(int)) if names else strata.copy()
-        return (
-            super()._attributes(model)
-            | found
-            | {
-                "event_times_": model.context.times.copy(),
-                "baseline_cumulative_hazard_": model.context.cumulative_hazard.copy(),
-                "baseline_survival_": np.exp(-model.context.cumulative_hazard),
-            }
-        )
+    def _grid(self, steps: int) -> Floats:
+        baseline = self._model.context
+        times = np.unique(baseline.times)
+        places = np.linspace(0, len(times) - 1, steps).round().astype(np.intp)
+        return np.union1d(baseline.origin, times[places])
+
+    def _step_errors(self, matrix: Floats, grid: Floats) -> StepErrors:
+        parts = baseline_sums(self._function, self._cohort(), matrix, grid)
+        strata = [Stratum.of(rows, np.diff(sums, axis=0, prepend=0)) for rows, sums, _ in parts]
+        return StepErrors.of(self._function, matrix, grid)._replace(strata=strata)
+
+    def _attributes(self, model: Any) -> State:
+        found = super()._attributes(model)
+        if isinstance(model, CompetingFits):
+            return found
+        baseline, cohort = model.context, model.context.cohort
+        if baseline.strata is not None:
+            is_one = not isinstance(cohort.strata, tuple)
+            rows = None if is_one else cohort.matrix[baseline.strata.astype(int)]
+            columns = []
+            for j in np.ravel(cohort.strata):
+                values, names = (
+                    baseline.strata if rows is None else rows[:, j],
+                    model.schema.levels[j],
+                )
+                columns.append(np.take(names, values.astype(int)) if names else values.copy())
+            found["event_strata_"] = columns[0] if is_one else np.array(columns, object).T
+        return found | {
+            "event_times_": baseline.times.copy(),
+            "baseline_cumulative_hazard_": baseline.cumulative_hazard.copy(),
+            "baseline_survival_": np.exp(-baseline.cumulative_hazard),
+        }

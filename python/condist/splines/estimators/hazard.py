@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 
 from condist._typing import Floats, Table
 from condist._warn import warn
-from condist.data.blank_rows import skips_blank_rows
+from condist.data.survival import SurvivalTimes
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.splines.estimators.survival import SurvivalModel
+from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.hazard import FollowUp, Hazard, lifetimes, log_likelihoods
+from condist.splines.likelihoods.incidence import StepErrors
 from condist.splines.likelihoods.rounding import after_zero, find_steps
 from condist.terms import TIME, spline
 
@@ -64,32 +66,41 @@ class SplineHazard(SurvivalModel[FollowUp], kind="spline_hazard"):
         Rows with the same entry in ``groups`` belong together, for smoothing and errors.
         """
         with self._running() as runner:
-            data, rows = self._read_survival(X, y, sample_weight, groups)
-            rows = after_zero(rows)
+            data = self._read_survival(X, y, sample_weight, groups=groups)
             spec = (self.terms or spline(TIME)).spec_of(TIME)
-            grid = find_steps(data, rows) if spec and spec.is_automatic else None
-            return self._adopt(self._select(Hazard(data, runner, rows, grid)))
 
-    def predict_distribution(self, X: Table) -> SplineHazardDistributions:
-        """The time to the first event for each row of X, with its covariates held fixed."""
-        return lifetimes(self._model, self._read_table(X), self.n_jobs)
+            def fitted(rows: SurvivalTimes) -> Fit[FollowUp]:
+                rows = after_zero(rows)
+                grid = find_steps(data, rows) if spec and spec.is_automatic else None
+                return self._select(Hazard(data, runner, rows, grid))
+
+            return self._fit_causes(data, fitted)
 
     def predict(self, X: Table) -> Floats:
         """The mean time to the event. It warns where that rests mostly on times after the data."""
         forecast = self.predict_distribution(X)
-        if count := np.count_nonzero(forecast.ccdf(forecast.span[1]) > 0.5):
+        end = self._by_cause()[0]._model.context.span[1]
+        if count := np.count_nonzero(forecast.ccdf(end) > 0.5):
             warn(
                 f"{count} of {len(forecast)} rows will probably outlast the follow-up, so the data "
                 "do not determine their mean. Use predict_survival within the follow-up."
             )
         return forecast.mean()
 
-    @skips_blank_rows
-    def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The mean log-likelihood of some rows. Higher is better."""
-        forecast = self.predict_distribution(X)
-        rows, shares = self._read_scored(y, sample_weight, len(forecast))
-        return float(shares @ log_likelihoods(forecast, rows))
+    def _forecast(self, matrix: Floats) -> SplineHazardDistributions:
+        return lifetimes(self._model, matrix, self.n_jobs)
+
+    def _score(self, matrix: Floats, rows: SurvivalTimes, shares: Floats) -> float:
+        return float(shares @ log_likelihoods(self._forecast(matrix), rows))
+
+    def _grid(self, steps: int) -> Floats:
+        span = self._model.context.span
+        knots = np.union1d(span, self._function.space.axis.edges.clip(*span))
+        return np.quantile(knots, np.linspace(0, 1, steps + 1))
+
+    def _step_errors(self, matrix: Floats, grid: Floats) -> StepErrors:
+        middles = np.append(grid[0], grid[:-1] / 2 + grid[1:] / 2)
+        return StepErrors.of(self._function, matrix, middles)
 
     def _cumulative_errors(self, matrix: Floats, times: Floats) -> tuple[Floats, Floats]:
         function, forecast = self._function, lifetimes(self._model, matrix, self.n_jobs)

@@ -31,16 +31,35 @@ class Cohort(Record, kind="cohort"):
     weights: Floats
     is_frequency: bool
     ties: str
-    #: The column that holds the strata.
-    strata: int | None
+    #: The column that holds the strata, or the columns whose combinations do.
+    strata: int | tuple[int, ...] | None
     #: By how much weights, repeats or time order inflate a variance. Groups leave it at 1, as in R.
     design_effect: float = 1.0
+    #: The column that is a known part of eta.
+    offset: int | None = None
 
     @cached_property
     def sets(self) -> RiskSets:
         rows = SurvivalTimes(self.start, self.stop, self.event)
-        strata = None if self.strata is None else self.matrix[:, self.strata]
+        strata = None if self.strata is None else self.strata_of(self.matrix)
         return RiskSets(rows, self.weights, self.ties, self.is_frequency, strata)
+
+    def strata_of(self, matrix: Floats) -> Floats:
+        """A number for each row's stratum. That of a combination is its first row here, or -1."""
+        if not isinstance(self.strata, tuple):
+            return np.zeros(len(matrix)) if self.strata is None else matrix[:, self.strata]
+        keys = np.zeros(len(self.matrix) + len(matrix), np.intp)
+        for j in self.strata:
+            levels, codes = np.unique_inverse(np.append(self.matrix[:, j], matrix[:, j]))
+            _, firsts, keys, _ = np.unique_all(keys * len(levels) + codes)
+        found = firsts[keys[len(self.matrix) :]]
+        return np.where(found < len(self.matrix), found, -1.0)
+
+    def offsets_of(self, matrix: Floats) -> Floats:
+        """Each row's offset, less the mean here."""
+        if self.offset is None:
+            return np.zeros(len(matrix))
+        return matrix[:, self.offset] - np.average(self.matrix[:, self.offset], 0, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +73,8 @@ class Baseline(Record, kind="baseline"):
     strata: Floats | None = None
     #: None in a model that was saved in format 1.
     cohort: Cohort | None = None
+    #: The time to which the predicted mean is restricted, if any.
+    horizon: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,30 +82,35 @@ class Cox(SurvivalLikelihood[Baseline]):
     """Cox (1972), with the rule for ties of Efron (1977) or Breslow (1974)."""
 
     ties: str
-    #: The column whose every level has a baseline of its own.
-    strata: int | None = None
+    #: The columns whose every combination has a baseline of its own.
+    strata: tuple[int, ...] = ()
     cancelled = "constant"
 
     @property
     def reserved(self) -> tuple[int, ...]:
-        return () if self.strata is None else (self.strata,)
+        return *super().reserved, *self.strata
 
     @cached_property
     def _cohort(self) -> Cohort:
         data, (start, stop, event) = self.data, map(np.array, self.rows)
         matrix, weights = np.array(data.matrix), data.row_weights.copy()
-        return Cohort(
-            matrix, start, stop, event, weights, data.is_frequency, self.ties, self.strata
-        )
+        strata = self.strata[0] if len(self.strata) == 1 else self.strata or None
+        settings = data.is_frequency, self.ties, strata
+        offset = next(iter(data.schema.complete), None)
+        return Cohort(matrix, start, stop, event, weights, *settings, offset=offset)
 
     def fit(self, space: Space, penalty: Strength) -> Fit[Baseline]:
         data, sets, weights = self.data, self._cohort.sets, self.data.row_weights
         gram = space.from_local(self._design(space).sums(weights, weights)).information
         entries = [column[sets.rows] for column in space.columns(data.matrix)]
         design = space.design(entries, len(sets.rows), self.runner.threads)
+        offsets = self._cohort.offsets_of(data.matrix)[sets.rows]
+
+        def eta_of(coefficients: Floats) -> Floats:
+            return multiply(design, space.to_local(coefficients))[:, 0] + offsets
 
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-            eta = multiply(design, space.to_local(coefficients))[:, 0]
+            eta = eta_of(coefficients)
             # Beyond this range the information would overflow, although the value does not.
             sweep = sets.sweep(eta if np.ptp(eta) < 1.8 * LARGEST_LOG else eta * np.nan)
             if full and len(eta) < space.dimension:
@@ -101,7 +127,7 @@ class Cox(SurvivalLikelihood[Baseline]):
             return space.from_local((sweep.value, gradient, information))
 
         def scores(coefficients: Floats, clusters: Labels) -> Floats:
-            eta = multiply(design, space.to_local(coefficients))[:, 0]
+            eta = eta_of(coefficients)
             sums = sets.cluster_scores(design, eta, (clusters[0][sets.rows], clusters[1]))
             return space.from_cluster_sums(sums, clusters[1])
 
@@ -109,7 +135,7 @@ class Cox(SurvivalLikelihood[Baseline]):
             # Plain maximum likelihood gets the plain sandwich of Lin and Wei (1989), as in R.
             if penalty == 0:
                 return np.zeros(clusters[1])
-            expected = sets.sweep(multiply(design, space.to_local(coefficients))[:, 0]).expected
+            expected = sets.sweep(eta_of(coefficients)).expected
             totals = space.from_local_sums(design.sums(expected, None)[1])
             # The baseline takes up the mean of any change in eta.
             centred = np.column_stack([-(pulls @ totals) / totals[0], pulls[:, 1:]])
@@ -120,7 +146,7 @@ class Cox(SurvivalLikelihood[Baseline]):
         objective = Objective(evaluate, np.zeros(space.dimension), data.size)
         found = self._maximise(space, objective, gram, penalty, sandwich)
         function = found.function.less_mean(found.function.inner_product[0])
-        sweep = sets.sweep(multiply(design, function.local)[:, 0])
+        sweep = sets.sweep(eta_of(function.coefficients))
         parts = np.split(sweep.jumps[::-1], stratum_starts(sets.strata))
         totals = np.concatenate([np.cumsum(part) for part in parts])
         logs = np.log(np.maximum(totals, 1e-300)) - sweep.level
@@ -129,9 +155,8 @@ class Cox(SurvivalLikelihood[Baseline]):
         value = found.value - self.size * np.log(data.weight_unit)
         effect = found.phi / (1 if data.groups is None else found.cluster_effect)
         cohort = replace(self._cohort, design_effect=effect)
-        baseline = Baseline(
-            float(self.rows.start.min()), sets.times, cumulative, sets.strata, cohort
-        )
+        origin, end = float(self.rows.start.min()), float(self.rows.stop.max())
+        baseline = Baseline(origin, sets.times, cumulative, sets.strata, cohort, end)
         return replace(self._fitted(found, value, baseline), function=function)
 
 

@@ -1,16 +1,17 @@
 """What is computed from the training rows of a Cox model: bands, and the test of its assumption."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 from condist.data.censoring import KaplanMeier
 from condist.data.survival import SurvivalTimes
 from condist.splines.likelihoods.cox import Cohort, stratum_starts
 from condist.splines.likelihoods.fit import Fit
+from condist.splines.likelihoods.incidence import StepErrors, Stratum
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.tensor import Term, multiply
 
@@ -57,31 +58,43 @@ def proportionality_tests(
     return tests
 
 
+def baseline_sums(
+    function: FittedFunction, cohort: Cohort, matrix: Floats, times: Floats
+) -> Iterator[tuple[Integers, Floats, float]]:
+    """For each stratum, its rows of ``matrix``, sums up to each time, and its last observed time.
+
+    The sums are of the baseline's jumps, of their variances, and of the jumps times the risk
+    sets' means of the basis.
+    """
+    sets = cohort.sets
+    _, hazards, means = sets.steps(*_at_entries(function, cohort))
+    variances = cohort.design_effect * hazards**2 / sets.step_weights
+    table = np.column_stack([hazards, variances, hazards[:, None] * means])
+    jumps = np.add.reduceat(table, np.flatnonzero(np.diff(sets.step_times, prepend=-1)))[::-1]
+    starts, own, known = (
+        stratum_starts(sets.strata),
+        *map(cohort.strata_of, (matrix, cohort.matrix)),
+    )
+    for start, stop in zip([0, *starts], [*starts, len(jumps)], strict=True):
+        stratum = 0 if sets.strata is None else sets.strata[start]
+        sums = np.cumulative_sum(jumps[start:stop], axis=0, include_initial=True)
+        passed = sets.times[start:stop].searchsorted(times, side="right")
+        yield np.flatnonzero(own == stratum), sums[passed], cohort.stop[known == stratum].max()
+
+
 def relative_errors(
     function: FittedFunction, cohort: Cohort, matrix: Floats, times: Floats
 ) -> Floats:
     """The standard error of each row's log cumulative hazard at each time (Tsiatis, 1981)."""
-    sets, space = cohort.sets, function.space
-    _, hazards, means = sets.steps(*_at_entries(function, cohort))
-    table = np.column_stack([hazards, hazards**2 / sets.step_weights, hazards[:, None] * means])
-    firsts = np.flatnonzero(np.diff(sets.step_times, prepend=-1))
-    jumps = np.add.reduceat(table, firsts)[::-1]
-    new = multiply(space.design(space.columns(matrix), len(matrix), 1), space.covariate_basis)
-    errors, starts = np.full((len(matrix), len(times)), np.nan), stratum_starts(sets.strata)
-    for start, stop in zip([0, *starts], [*starts, len(jumps)], strict=True):
-        rows, stops = np.ones(len(matrix), bool), cohort.stop
-        if sets.strata is not None:
-            rows = matrix[:, cohort.strata] == sets.strata[start]
-            stops = stops[cohort.matrix[:, cohort.strata] == sets.strata[start]]
-        passed = sets.times[start:stop].searchsorted(times, side="right")
-        sums = np.cumsum(jumps[start:stop], axis=0)[np.maximum(passed - 1, 0)]
-        own, average = new[rows], sums[:, 2:] / sums[:, :1]
-        carried = own @ function.covariance
-        variances = (carried * own).sum(axis=1)[:, None] - 2 * carried @ average.T
-        variances += (average @ function.covariance * average).sum(axis=1)
-        variances += cohort.design_effect * sums[:, 1] / sums[:, 0] ** 2
+    new = StepErrors.of(function, matrix, times).basis
+    errors = np.full((len(matrix), len(times)), np.nan)
+    for rows, sums, end in baseline_sums(function, cohort, matrix, times):
+        _, average, noise = Stratum.of(rows, sums)
+        carried = new[rows] @ function.covariance
+        variances = np.vecdot(carried, new[rows])[:, None] - 2 * carried @ average.T
+        variances += np.vecdot(average @ function.covariance, average) + noise
         # The data say nothing of later times.
-        errors[rows] = np.where(times > stops.max(), np.nan, np.sqrt(np.maximum(variances, 0)))
+        errors[rows] = np.where(times > end, np.nan, np.sqrt(np.maximum(variances, 0)))
     return errors
 
 
@@ -89,4 +102,4 @@ def _at_entries(function: FittedFunction, cohort: Cohort) -> tuple[Floats, Float
     """Eta and the basis, at the entries of the risk sets."""
     space, matrix = function.space, cohort.matrix[cohort.sets.rows]
     values = multiply(space.design(space.columns(matrix), len(matrix), 1), space.covariate_basis)
-    return values @ function.coefficients, values
+    return values @ function.coefficients + cohort.offsets_of(matrix), values

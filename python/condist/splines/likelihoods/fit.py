@@ -70,6 +70,9 @@ class Fit[Context](Record, kind="spline_fit"):
     prior_variances: Floats | None = None
     #: How many parameters of the family were estimated beside the function.
     extra_parameters: int = 0
+    #: The numbers of observations and of their events, where those are known.
+    rows: float | None = None
+    events: float | None = None
     #: A random effect that is no part of the function.
     effect: RandomEffect | None = None
 
