@@ -105,7 +105,7 @@ def test_cox_makes_up_no_mean_or_quantile_beyond_the_data():
     forecast = model.predict_distribution(X)
     reached = forecast.cdf(model.event_times_[-1])
     assert np.isfinite(forecast.icdf(reached - 1e-6)).all()
-    for unknown in forecast.icdf(reached + 1e-6), forecast.variance(), model.predict(X):
+    for unknown in forecast.icdf(reached + 1e-6), forecast.variance(), forecast.mean():
         assert_array_equal(unknown, np.inf)
     edges = np.r_[0, model.event_times_[model.event_times_ < 1], 1]
     area = model.predict_survival(X, edges[:-1]) @ np.diff(edges)
