@@ -6,6 +6,7 @@ pub mod elastic_net;
 pub mod error;
 mod floats;
 pub mod isotonic;
+pub mod kalman;
 pub mod parallel;
 pub mod partial;
 pub mod quantiles;

@@ -15,6 +15,7 @@ from condist._warn import warn
 from condist.data.arguments import as_array, check_choice
 from condist.data.dataset import Dataset
 from condist.data.schema import Schema
+from condist.sampling.panels import with_series
 from condist.storage import Record, State
 
 
@@ -52,7 +53,15 @@ class Estimator[Model: Fitted](Record, AutoRequestMixin, BaseEstimator):
         check_choice(settings["missing"], "missing", ("indicate", "error"))
         check_choice(settings["weight_type"], "weight_type", ("relative", "frequency"))
         options = settings | options
-        data = Dataset.read(X, y, sample_weight, allow_vector=self._takes_vector, **options)
+        series = getattr(self, "series", None) if options["time"] is not None else None
+        is_automatic = isinstance(series, str) and series == "auto"
+        named = (
+            [] if is_automatic or series is None else np.ravel(np.array(series, object)).tolist()
+        )
+        data = Dataset.read(
+            X, y, sample_weight, allow_vector=self._takes_vector, series=named, **options
+        )
+        data = with_series(data, None if is_automatic else named)
         if y is not None and as_array(y, "y").shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected; it is flattened."
             warn(message, DataConversionWarning)
@@ -61,7 +70,12 @@ class Estimator[Model: Fitted](Record, AutoRequestMixin, BaseEstimator):
     def _attributes(self, model: Model) -> State:
         """The public attributes of a fit, such as ``coef_``. Subclasses add theirs."""
         names = model.schema.names
-        named = {} if names is None else {"feature_names_in_": np.array(names, dtype=object)}
+        named: State = {} if names is None else {"feature_names_in_": np.array(names, dtype=object)}
+        if hasattr(self, "time"):
+            named["time_"] = model.schema.time_label
+        if hasattr(self, "series"):
+            columns = model.schema.clock.series if model.schema.clock else ()
+            named["series_"] = [model.schema.labels[j] for j in columns] or None
         notes = [*model.schema.notes, *model.notes]
         return {"n_features_in_": model.schema.width, "notes_": notes, **named}
 

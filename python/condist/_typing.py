@@ -1,5 +1,6 @@
 """Type aliases that the whole package shares."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,3 +13,5 @@ type Rows = NDArray[np.uint32]
 type Seed = int | np.random.Generator | None
 #: An array, nested lists, or a pandas, polars or pyarrow table.
 type Table = Any
+#: The units of a panel: "auto", one or several columns, or None.
+type Series = str | int | Sequence[str | int] | None

@@ -2,6 +2,7 @@
 
 mod elastic_net;
 mod isotonic;
+mod kalman;
 mod partial;
 mod quantiles;
 mod spline;
@@ -48,6 +49,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(elastic_net::elastic_net, module)?)?;
     trees::register(module)?;
     isotonic::register(module)?;
+    kalman::register(module)?;
     partial::register(module)?;
     spline::register(module)?;
     survival::register(module)?;

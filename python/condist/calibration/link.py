@@ -32,9 +32,9 @@ from condist.calibration.shape import NORMAL, at_places, corners, least_gaps_of,
 from condist.data import Dataset
 from condist.distributions.curves import LEVELS, QuantileDistributions, ResponseScale
 from condist.distributions.interpolation import locate
-from condist.forecast.drift import is_series
 from condist.sampling.copies import split_counts
 from condist.sampling.sizes import independent_counts, kish_size
+from condist.sampling.times import has_level
 from condist.storage import Record
 from condist.trees.features import Features
 from condist.trees.forest import Forest
@@ -95,7 +95,7 @@ def calibrate(
     (z, to_index), folds = _standardised(index[rows]), folds[rows]
     weights, counts = data.row_weights, independent_counts(data)
 
-    scale = fit_scale(data.target, z, weights, counts, data.time if is_series(data) else None)
+    scale = fit_scale(data.target, z, weights, counts, data.time if has_level(data) else None)
     sample = fit_centre(z, scale.intervals(data.target), weights, folds)
     if follows_columns:
         quantiles, features, forest = _along_columns(data, sample, rng, workers)

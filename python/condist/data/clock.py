@@ -1,19 +1,15 @@
 """Where a table holds the time of its rows."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from condist._typing import Floats, Integers, Table
-from condist.data.arguments import as_vector
+from condist._typing import Floats, Table
+from condist.data.calendar import Calendar
 from condist.data.coding import read_series
 from condist.data.columns import index_levels
-from condist.data.outliers import WILD_SHARE
-from condist.data.schema import position_of
-from condist.data.training import TrainingTable
 from condist.storage import Record
 
 
@@ -28,6 +24,9 @@ class Clock(Record, kind="clock"):
     span: tuple[float, float] | None = None
     #: What the level held, as in `Coded.kind`. None if that is not known.
     held_kind: str | None = None
+    calendar: Calendar = Calendar()  # noqa: RUF009
+    #: The columns that name the units of a panel.
+    series: tuple[int, ...] = ()
 
     def read(self, X: Table, matrix: Floats) -> Floats:
         """The times of new rows, also if the index has become a column, and otherwise NaN."""
@@ -36,7 +35,7 @@ class Clock(Record, kind="clock"):
         levels, title = index_levels(X), f"the index {self.level!r}"
         level = self.level
         if self.is_dated:
-            dated = _dated(levels)
+            dated = dated_levels(levels)
             found = dated.get(level) or next(iter(dated.values()), None)
         else:
             found = read_series(levels[level], title) if level in levels else None
@@ -63,36 +62,7 @@ class Clock(Record, kind="clock"):
         return matrix
 
 
-def find_clock(
-    time: str | int | None, X: Table, table: TrainingTable, labels: list[str], rows: Integers | None
-) -> tuple[Clock, Floats] | tuple[None, None]:
-    """The clock that ``time`` names, or the first nearly complete dates, and these rows' times."""
-    if time is None:
-        return None, None
-    index, kept = index_levels(X), slice(None) if rows is None else rows
-    if time == "auto":
-        for clock, values in _dates(table, index):
-            if (is_gap := ~np.isfinite(values := values[kept])).mean() <= WILD_SHARE:
-                return clock, np.where(is_gap, np.median(values[~is_gap]), values)
-        return None, None
-    if isinstance(time, str) and time in index and time not in labels:
-        values, kind = read_series(index[time], title := f"the index {time!r}")
-        clock = Clock(None, time, "dates" in kind, held_kind=kind)
-    else:
-        j = position_of(time, labels, "time")
-        clock, title, values = Clock(j), table.columns.title(j), table.values[j]
-        if table.kinds[j] in ("text", "categories", "unused"):
-            raise ValueError(f"time must be dates, numbers or ordered categories, unlike {title}.")
-    return clock, as_vector(values[kept], f"time, {title},").copy()
-
-
-def _dates(table: TrainingTable, index: dict[Any, Any]) -> Iterator[tuple[Clock, Floats]]:
-    yield from ((Clock(j), table.values[j]) for j, k in enumerate(table.kinds) if "dates" in k)
-    for name, (times, kind) in _dated(index).items():
-        yield Clock(None, name, True, held_kind=kind), times
-
-
-def _dated(levels: dict[Any, Any]) -> dict[Any, tuple[Floats, str]]:
+def dated_levels(levels: dict[Any, Any]) -> dict[Any, tuple[Floats, str]]:
     """The times and the kind of each level that holds dates."""
     found = {}
     for name, level in levels.items():

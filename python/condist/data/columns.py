@@ -27,6 +27,8 @@ class Column(NamedTuple):
     positions: Integers | None = None
     #: What its type says that it holds, if ``values`` do not show that.
     kind: str | None = None
+    #: The time zone that its type names.
+    zone: str | None = None
 
     def factorised(self, title: str) -> tuple[list[Any], Integers]:
         if self.positions is None:
@@ -168,8 +170,8 @@ def column_of(series: Any, name: str = "X") -> Column:
     if isinstance(dtype, nw.Decimal | nw.Int128):
         # By way of text, since a direct cast may round 0.1 to a neighbour of the float 0.1.
         series = series.cast(nw.String).cast(nw.Float64)
-    has_zone = isinstance(dtype, nw.Datetime) and dtype.time_zone is not None
-    return Column(series.to_numpy(), None, "dates with a time zone" if has_zone else None)
+    zone = dtype.time_zone if isinstance(dtype, nw.Datetime) else None
+    return Column(series.to_numpy(), None, zone and "dates with a time zone", zone)
 
 
 def _coded(distinct: list[Any], positions: Any, is_ordered: bool | None) -> Column:

@@ -18,8 +18,9 @@ from condist.data.arguments import (
 )
 from condist.data.blank_rows import missing_rows
 from condist.data.cells import distinct_cells, is_missing
-from condist.data.clock import Clock, find_clock
+from condist.data.clock import Clock
 from condist.data.columns import take_apart
+from condist.data.find_clock import find_clock
 from condist.data.notes import notes_on
 from condist.data.schema import Schema, labels_of, position_of
 from condist.data.training import TrainingTable
@@ -47,8 +48,6 @@ class Dataset:
     offset: Floats | None = None
     #: Where each row stood in X. None if all rows are here, in their order.
     rows: Integers | None = None
-    #: Where `time` came from.
-    clock: Clock | None = None
 
     @classmethod
     def read(
@@ -64,6 +63,7 @@ class Dataset:
         missing: str = "error",
         weight_type: str = "relative",
         time: str | int | None = None,
+        series: Collection[str | int] = (),
         offset_column: str | int | None = None,
         uses: Callable[[list[str]], Collection[int]] | None = None,
     ) -> Self:
@@ -73,7 +73,11 @@ class Dataset:
         columns = take_apart(X, allow_vector)
         labels = labels_of(columns.names, columns.shape[1])
         complete = () if offset_column is None else (position_of(offset_column, labels, "offset"),)
-        used = None if uses is None else {*uses(labels), *complete}
+        named = [labels.index(str(name)) for name in (time, *series) if name in labels]
+        named += [name for name in (time, *series) if isinstance(name, int)]
+        used = (
+            None if uses is None else {*uses(labels), *complete, *(j % len(labels) for j in named)}
+        )
         table = TrainingTable.read(columns, () if missing == "ignore" else used)
 
         arrays = {
@@ -98,10 +102,10 @@ class Dataset:
 
         target, is_frequency = kept("y", read_target), weight_type == "frequency"
         weights, unit = _scaled(_taken(weights, rows), is_frequency)
-        clock, times = find_clock(time, X, table, labels, rows)
+        clock, times = find_clock(time, X, table, labels, rows, used)
         schema, matrix = table.learn(rows, weights, is_frequency, missing, used, complete)
         return cls(
-            replace(schema, notes=notes_on(schema, table, used, clock)),
+            replace(schema, notes=notes_on(schema, table, used, clock), clock=clock),
             matrix,
             np.empty(0) if target is None else target,
             weights,
@@ -111,11 +115,35 @@ class Dataset:
             times,
             matrix[:, complete[0]].copy() if complete else kept("offset", as_vector),
             rows,
-            clock,
         )
 
     def __len__(self) -> int:
         return len(self.matrix)
+
+    @property
+    def clock(self) -> Clock | None:
+        """Where `time` came from."""
+        return self.schema.clock
+
+    @property
+    def timed_clock(self) -> Clock:
+        """`clock`, where the rows are known to have one."""
+        assert self.schema.clock is not None
+        return self.schema.clock
+
+    @property
+    def times(self) -> Floats:
+        """`time`, where the rows are known to have one."""
+        assert self.time is not None
+        return self.time
+
+    def with_calendar(self, with_waves: bool) -> Self:
+        """With a column for the phase of each cycle, and perhaps for its cosine and its sine."""
+        if self.time is None or self.clock is None or not self.clock.calendar.cycles:
+            return self
+        schema = self.schema.with_calendar(with_waves)
+        matrix = np.vstack([self.matrix.T, schema.calendar_columns(self.time)]).T
+        return replace(self, schema=schema, matrix=matrix)
 
     def take(self, rows: Integers, shares: Floats | None = None) -> Self:
         """Some rows, which may repeat, each with its weight or with a share of it."""

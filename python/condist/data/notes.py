@@ -14,7 +14,9 @@ def notes_on(
     labels, notes = schema.labels, []
     if clock is not None:
         place = "the index" if clock.column is None else f"the column {labels[clock.column]!r}"
-        notes.append(f"The time of the rows is {place}.")
+        cycles = [name for name, _ in clock.calendar.cycles]
+        shown = f", which gives the {', the '.join(cycles)}" * bool(cycles)
+        notes.append(f"The time of the rows is {place}{shown}.")
     kinds = enumerate(schema.kinds[: schema.width])
     dropped = [j for j, kind in kinds if kind == "unused" and (used is None or j in used)]
     if dropped and schema.missing != "ignore":

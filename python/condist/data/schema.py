@@ -1,9 +1,10 @@
 """The columns of a training table, to which new tables are held."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from condist._warn import warn
 from condist.data import coding
 from condist.data.arguments import check_finite
 from condist.data.cells import label_of
+from condist.data.clock import Clock
 from condist.data.columns import Column, Columns, take_apart
 from condist.data.tables import count_rows
 from condist.storage import Record
@@ -48,11 +50,15 @@ class Schema(Record, kind="schema"):
     rare: tuple[tuple[int, Integers], ...] = ()
     #: What the reader decided, in sentences.
     notes: tuple[str, ...] = ()
+    #: Where the rows have their time.
+    clock: Clock | None = None
+    #: The names of the last columns of the matrix, which follow from the clock's calendar.
+    derived: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
         """The number of columns of X."""
-        return len(self.kinds) - len(self.gaps)
+        return len(self.kinds) - len(self.gaps) - len(self.derived)
 
     @property
     def is_date(self) -> list[bool]:
@@ -62,12 +68,43 @@ class Schema(Record, kind="schema"):
     def labels(self) -> list[str]:
         """A name for each column of the matrix: its own, or ``x0``, ``x1`` and so on."""
         own = labels_of(self.names, self.width)
-        return own + [f"{own[j]} is missing" for j in self.gaps]
+        return own + [f"{own[j]} is missing" for j in self.gaps] + [*self.derived]
 
     def read(self, X: Table, *, allow_vector: bool = False, owner: str = "the model") -> Floats:
         """A new table as a matrix. Named columns are found by name, and others are ignored."""
+        matrix = self._read_own(X, allow_vector, owner)
+        if self.derived and self.clock is not None and self.clock.span is not None:
+            times = np.nan_to_num(self.clock.read(X, matrix), nan=np.mean(self.clock.span))
+            matrix[:, -len(self.derived) :] = self.calendar_columns(times).T
+        return matrix
+
+    def with_calendar(self, with_waves: bool) -> Self:
+        assert self.clock is not None
+        names = [f"{self.time_label}: {name}" for name, _ in self.clock.calendar.cycles]
+        names += [f"{name}, {wave}" for wave in ("cosine", "sine") * with_waves for name in names]
+        return replace(
+            self,
+            levels=(*self.levels, *[None] * len(names)),
+            kinds=(*self.kinds, *["calendar"] * len(names)),
+            typical=(*self.typical, *[0.0] * len(names)),
+            derived=tuple(names),
+        )
+
+    def calendar_columns(self, times: Floats) -> Floats:
+        assert self.clock is not None
+        angles = 2 * np.pi * (phases := self.clock.calendar.phases(times))
+        return np.vstack([phases, np.cos(angles), np.sin(angles)])[: len(self.derived)]
+
+    @property
+    def time_label(self) -> str | None:
+        """The name of the column or of the index that holds the time."""
+        if self.clock is None or self.clock.column is not None:
+            return self.clock and self.labels[self.clock.column or 0]
+        return self.clock.level if isinstance(self.clock.level, str) else "index"
+
+    def _read_own(self, X: Table, allow_vector: bool, owner: str) -> Floats:
         if {*self.kinds} == {"unused"} and self.missing == "ignore":
-            return np.zeros((count_rows(X), self.width))
+            return np.zeros((count_rows(X), len(self.kinds)))
         columns = take_apart(X, allow_vector, is_new=True)
         places = self._places(columns, owner)
         if columns.matrix is not None and self._is_numeric and places == [*range(columns.shape[1])]:
@@ -98,7 +135,7 @@ class Schema(Record, kind="schema"):
     def filled(self, columns: Floats) -> Floats:
         """Fill the gaps of a transposed matrix in place, and mark them in its indicators."""
         is_gap = np.isnan(columns)
-        columns[self.width :] = is_gap[list(self.gaps)]
+        columns[self.width : self.width + len(self.gaps)] = is_gap[list(self.gaps)]
         for j in np.flatnonzero(is_gap.any(axis=1)).tolist():
             known = self.levels[j]
             fill = len(known) - (known[-1] == coding.MISSING) if known else self.typical[j]

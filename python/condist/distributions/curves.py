@@ -38,6 +38,10 @@ class ResponseScale(Record, kind="response_scale"):
         shown = ", ".join(f"{atom:g}" for atom in atoms)
         return [f"The response has an atom or a bound at {shown}."] if shown else []
 
+    def at(self, latent: Floats) -> Floats:
+        """The responses, without rounding, and level beyond the knots."""
+        return np.interp(latent, self.latent, self.values)
+
     def inverse(self, y: Floats, side: Literal["left", "right"] = "left") -> Floats:
         """The least t with g(t) >= y, or on the right the greatest t with g(t) <= y.
 
@@ -106,12 +110,15 @@ class QuantileDistributions(WithDensity, WithAtoms, kind="quantile_forecast"):
         """The mean of each q, but for its far tails."""
         return self.latent.quantiles(DECILE_MIDDLES).mean(axis=1)
 
+    def latent_spreads(self) -> Floats:
+        """The standard deviation of a normal distribution with the same central 80%."""
+        return np.diff(self.latent.quantiles([0.1, 0.9]))[:, 0] / (2 * ndtri(0.9))
+
     def drifted(self, means: Floats, variances: Floats, shares: Floats) -> Self:
         """Each q keeps its shape and a share of its variance, and gains a mean and a variance."""
-        if not (means.any() or variances.any()):
+        if not (means.any() or variances.any() or (shares != 1).any()):
             return self
-        low, high = self.latent.quantiles([0.1, 0.9]).T
-        spreads = np.maximum((high - low) / (2 * ndtri(0.9)), 1e-9 * np.sqrt(variances) + 1e-300)
+        spreads = np.maximum(self.latent_spreads(), 1e-9 * np.sqrt(variances) + 1e-300)
         factors = np.hypot(np.sqrt(shares), np.sqrt(variances) / spreads)
         moves = np.column_stack([means + (1 - factors) * self.latent_centres(), factors])
         return replace(self, moves=moves, is_ordered=False)

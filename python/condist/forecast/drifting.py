@@ -1,4 +1,4 @@
-"""Lets any forecasts with a density drift, by way of their quantiles on a latent scale."""
+"""Lets forecasts with a density follow a level, by way of their quantiles on a latent scale."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +18,9 @@ from condist.distributions.curves import (
     ResponseScale,
 )
 from condist.distributions.derived import ConcatenatedDistributions
-from condist.forecast.drift import Drift, is_series, sample_of
+from condist.forecast.level import Latent, Level
+from condist.sampling.subsamples import thinned
+from condist.sampling.times import has_level
 from condist.storage import Record
 
 #: From rows, as a matrix, to their forecasts.
@@ -26,41 +28,42 @@ type Forecaster = Callable[[Floats], Distributions]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class DensityDrift(Record, kind="density_drift"):
+class DensityLevel(Record, kind="density_level"):
     scale: ResponseScale
-    drift: Drift
+    level: Level
 
     @classmethod
     def fit(
-        cls, data: Dataset, forecaster: Forecaster, support: tuple[float, float]
+        cls, data: Dataset, forecaster: Forecaster, support: tuple[float, float], is_mixed: bool
     ) -> Self | None:
-        if not is_series(data):
+        if not has_level(data):
             return None
-        rows = sample_of(data)
-        if not np.ptp(rows.target):
-            return None
-        scale = _within(
-            smooth_scale(rows.target, forecaster(rows.matrix).median(), rows.time), support
-        )
-
-        def residuals(rows: Dataset) -> Floats:
-            quantiles = forecaster(rows.matrix).quantiles(DECILE_MIDDLES)
-            return _latent(scale, rows.target) - _latent(scale, quantiles).mean(axis=1)
-
-        return None if (drift := Drift.fit(data, residuals)) is None else cls(scale, drift)
+        data = thinned(data)
+        own = forecaster(data.matrix).quantiles(DECILE_MIDDLES)
+        scale = _within(smooth_scale(data.target, own.mean(axis=1), data.time), support)
+        own, level = _latent(scale, own), Level.of(data)
+        at_end = level.for_base(data.matrix)
+        bases = _latent(scale, forecaster(at_end).quantiles(DECILE_MIDDLES)).mean(axis=1)
+        latent = Latent(_latent(scale, data.target), own.mean(axis=1), own.std(axis=1), bases)
+        return cls(scale, level.fitted(data, latent, is_mixed=is_mixed))
 
     def forecast(self, forecaster: Forecaster, X: Table, matrix: Floats) -> Distributions:
-        """The rows inside the fitted times keep their own forecasts."""
-        held, *drift = self.drift.beyond(X, matrix)
-        own, is_beyond = forecaster(held), drift[1] > 0
-        if not is_beyond.any():
+        """The rows that the level does not move keep their own forecasts."""
+        times, own = self.level.times(X, matrix), forecaster(self.level.clock.held(matrix))
+
+        def centres(forecast: Distributions) -> Floats:
+            return _latent(self.scale, forecast.quantiles(DECILE_MIDDLES)).mean(axis=1)
+
+        bases = centres(forecaster(self.level.for_base(matrix)))
+        outlook = self.level.outlook(times, matrix, centres(own), bases)
+        if not (is_moved := (outlook.shifts != 0) | (outlook.variances > 0)).any():
             return own
-        table = np.maximum.accumulate(_latent(self.scale, own[is_beyond].quantiles(LEVELS)), axis=1)
+        table = np.maximum.accumulate(_latent(self.scale, own[is_moved].quantiles(LEVELS)), axis=1)
         curves = replace(QuantileDistributions.through(LEVELS, table), scale=self.scale)
-        moved = curves.drifted(*(values[is_beyond] for values in drift))
-        if is_beyond.all():
+        moved = curves.drifted(*(values[is_moved] for values in outlook))
+        if is_moved.all():
             return moved
-        return ConcatenatedDistributions((own[~is_beyond], moved), is_beyond.astype(np.intp))
+        return ConcatenatedDistributions((own[~is_moved], moved), is_moved.astype(np.intp))
 
 
 def _latent(scale: ResponseScale, y: Floats) -> Floats:

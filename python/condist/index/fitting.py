@@ -18,7 +18,6 @@ from condist.index.shrinkage.validation import Validation
 from condist.sampling.folds import FOLDS, make_folds
 from condist.sampling.sizes import kish_size
 from condist.sampling.subsamples import thinned
-from condist.sampling.times import is_series
 from condist.weighting import Weighting
 
 #: With this many independent rows for each column, an index overfits by about 0.5% of the error
@@ -101,8 +100,8 @@ class LinearFitter:
 
 
 def _rows_for_each_column(data: Dataset, rows: TrainingRows) -> float:
-    """By Kish's effective size. Groups or a time may make rows worth any less, and so give 0."""
-    if data.groups is not None or is_series(data):
+    """By Kish's effective size. Groups may make rows worth any less, and so give 0."""
+    if data.groups is not None:
         return 0.0
     size = kish_size(rows.weights)
     # One column leaves only a sign to choose.

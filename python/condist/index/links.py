@@ -8,17 +8,15 @@ import numpy as np
 
 from condist._blas import serial_blas
 from condist._threads import thread_count
-from condist._typing import Floats, Integers, Table
+from condist._typing import Floats, Integers
 from condist._workers import Workers
 from condist.calibration.link import CalibratedLink, calibrate
-from condist.calibration.response import latent_residuals
 from condist.data import Dataset
 from condist.distributions import Distributions
 from condist.distributions.interpolation import interpolate
 from condist.distributions.isotonic_fit import IsotonicFit
 from condist.distributions.partial import PartialOrderLink
-from condist.forecast.drift import Drift, sample_of
-from condist.index.model import ColumnIndex, Index, IndexFit
+from condist.index.model import ColumnIndex, IndexFit
 from condist.sampling.folds import FOLDS, make_folds
 from condist.sampling.subsamples import thinned
 from condist.storage import Record
@@ -118,22 +116,3 @@ def calibrated_link(
     with serial_blas():
         z = fit.held_out[data.rows]
         return calibrate(data, z, own, workers, rng, fit.freedom, follows_columns=follows_columns)
-
-
-def drift_of[IndexType: Index](
-    X: Table, data: Dataset, fit: IndexFit[IndexType], link: CalibratedLink, n_jobs: int | None
-) -> Drift | None:
-    """The drift on the link's latent scale, if ``data``, which is some rows of X, is a series."""
-
-    def residuals(rows: Dataset, z: Floats) -> Floats:
-        return latent_residuals(link.forecast(z, rows.matrix, "linear", n_jobs), rows.target)
-
-    def of_fit(rows: Dataset) -> Floats:
-        return residuals(rows, fit.index.of_rows(X, rows, thread_count(n_jobs)))
-
-    with serial_blas():
-        if (drift := Drift.fit(data, of_fit)) is None:
-            return None
-        held = sample_of(replace(fit.data, rows=np.arange(len(fit.data))))
-        is_held = drift.clock.column is None or fit.index.reads_matrix
-        return drift.beside(held, residuals(held, fit.held_out[held.rows]), is_held)

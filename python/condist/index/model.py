@@ -14,7 +14,7 @@ from condist.data import Dataset, Schema
 from condist.data.censoring import KaplanMeier, is_survival
 from condist.data.clock import Clock
 from condist.data.coding import MISSING
-from condist.forecast.drift import Drift
+from condist.forecast.level import Level
 from condist.storage import Record
 
 
@@ -38,14 +38,24 @@ class IndexModel[IndexType: Index, LinkType](Record, kind="index_model"):
     schema: Schema
     index: IndexType
     link: LinkType
-    #: What changes beyond the fitted times, if the rows were a series.
-    drift: Drift | None = None
-    #: Where the rows had their times. It outlasts a calibration on too few for a drift.
+    #: If the rows were a series.
+    level: Level | None = None
+    #: Where the rows had their times. It outlasts a calibration on too few for a level.
     clock: Clock | None = None
     #: Whether the fit was given groups.
     is_grouped: bool = False
     #: What the fit decided by itself, in sentences.
     notes: tuple[str, ...] = ()
+    base: Base | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Base(Record, kind="base"):
+    """An index of the response less its lasting level, and a broken line to the latent scale."""
+
+    index: Index
+    knots: Floats
+    centres: Floats
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from condist._typing import Integers, Table
 from condist.data.dataset import Dataset
 from condist.data.tables import count_rows
 from condist.sampling.copies import in_canonical_order, repeats, split_counts
-from condist.sampling.times import contiguous_parts, is_series
+from condist.sampling.times import contiguous_parts
 
 #: The usual trade between the cost of refitting and the share of the rows that a fit lacks.
 FOLDS = 5
@@ -20,23 +20,24 @@ type Split = tuple[Integers, Integers]
 def make_folds(data: Dataset, count: int, rng: np.random.Generator) -> tuple[Dataset, Integers]:
     """The rows in canonical order, and a fold from 0 up for each.
 
-    Groups and repeats stay whole. With a time, each fold is a stretch of it. Otherwise the folds
-    are balanced in y, and a row that counts several observations is shared among them.
+    Groups and repeats stay whole. The folds are balanced in y, and a row that counts several
+    observations is shared among them.
     """
     data = in_canonical_order(data)
     units = data.groups if data.groups is not None else repeats(data)
-    if units is None and not is_series(data):
-        data = split_counts(data, count)[0]
     if units is None:
+        data = split_counts(data, count)[0]
         units = np.arange(len(data))
     _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
-    sizes = np.bincount(units).astype(float)
-    if data.time is not None and is_series(data):
-        times = data.time if len(sizes) == len(data) else np.bincount(units, data.time) / sizes
-        folds = contiguous_parts(times[units], np.ones(len(data)), count)
-        if folds.max() + 1 == count:
-            return data, folds
+    sizes = np.bincount(units)
     return data, _dealt(np.lexsort((firsts, sizes)), count, rng)[units]
+
+
+def stretch_folds(data: Dataset, folds: Integers | None) -> Integers:
+    """Short stretches of time, dealt in turn, unless these ``folds`` keep groups whole."""
+    if data.groups is not None and folds is not None:
+        return folds
+    return contiguous_parts(data.times, np.ones(len(data)), FOLDS**2) % FOLDS
 
 
 def _dealt(order: Integers, count: int, rng: np.random.Generator) -> Integers:

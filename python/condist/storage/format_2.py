@@ -33,8 +33,26 @@ def _(old: State) -> State:
 @_migrates("index_model")
 def _(old: State) -> State:
     link = old["link"]
-    return (
-        old | {"link": state("order_link", fit=link)} if link[KIND] == "partial_order_link" else old
+    link = state("order_link", fit=link) if link[KIND] == "partial_order_link" else link
+    return _with_level(old) | {"link": link}
+
+
+@_migrates("drift")
+def _(old: State) -> State:
+    """Its table becomes a track, which is 0 among the fitted times and remote beyond them."""
+    half, clock = len(old["times"]) // 2, old["clock"]
+    ends = tuple(old["times"][half - 1 : half + 1].tolist())
+    keys = (old["times"] - ends[0]) / (ends[1] - ends[0])
+    keys[half - 1 : half + 1] += -1e-15, 1e-15
+    table = np.array([old["means"], old["variances"], np.ones(2 * half)])
+    track = state(
+        "track", keys=np.insert(keys, half, [0, 1]), table=np.insert(table, [half] * 2, 0, axis=1)
+    )
+    return state(
+        "level",
+        clock=clock | {"span": tuple(np.clip(ends, *clock["span"]).tolist())},
+        ends=ends,
+        far=state("level_layer", tracks=state("tracks", shared=track), share=old["noise_share"]),
     )
 
 
@@ -42,3 +60,20 @@ def _(old: State) -> State:
 def _(old: State) -> State:
     """Its scale was the design effect times the unit of the weights, which only the AIC uses."""
     return {"design_effect" if name == "scale" else name: value for name, value in old.items()}
+
+
+@_migrates("density_drift")
+def _(old: State) -> State:
+    return _with_level(old) | {KIND: "density_level"}
+
+
+@_migrates("noise")
+def _(old: State) -> State:
+    return _with_level(old) | {"follows_level": False}
+
+
+def _with_level(old: State) -> State:
+    return {"level" if name == "drift" else name: value for name, value in old.items()}
+
+
+_migrates("density_extent")(_with_level)

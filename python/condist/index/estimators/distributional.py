@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from condist._blas import serial_blas
 from condist._summary import Summary
 from condist._threads import thread_count
-from condist._typing import Floats, Seed, Table
+from condist._typing import Floats, Seed, Series, Table
 from condist.data import Schema, check_choice, check_share
 from condist.data.censoring import read_response, settled
 from condist.data.schema import position_of
@@ -74,8 +74,11 @@ class DistributionalIndexRegressor(
     weight_type : {"relative", "frequency"}, default="relative"
         Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.
     time : "auto", column or None, default="auto"
-        The column that orders the rows, so that folds are stretches of time. "auto" is the first
-        column of dates with at most 2% missing, or else the dates in a pandas index.
+        The column that orders the rows. "auto" is the first column of dates with at most 2%
+        missing, or else the dates in a pandas index.
+    series : "auto", column, list of columns or None, default="auto"
+        The units of a panel, each of which has its own level and trend. "auto" takes columns that,
+        with the time, identify the rows.
 
     Attributes
     ----------
@@ -123,6 +126,7 @@ class DistributionalIndexRegressor(
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
+        series: Series = "auto",
     ) -> None:
         self.weighting = weighting
         self.method = method
@@ -139,6 +143,7 @@ class DistributionalIndexRegressor(
         self.missing = missing
         self.weight_type = weight_type
         self.time = time
+        self.series = series
 
     def fit(
         self,

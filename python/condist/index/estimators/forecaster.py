@@ -19,10 +19,12 @@ from condist.distributions import Distributions
 from condist.distributions.interpolation import check_rule
 from condist.forecast.answers import SurvivalForecaster, central_interval
 from condist.index.censored.link import SurvivalLink
-from condist.index.links import IsotonicLink, Link, OrderLink, calibrated_link, drift_of
+from condist.index.links import IsotonicLink, Link, OrderLink, calibrated_link
 from condist.index.model import Index, IndexFit, IndexModel
+from condist.index.over_time import Learn, followed, with_level
 from condist.metrics.ranking import concordance
 from condist.sampling.clusters import Clusters
+from condist.sampling.times import has_level, without_time
 
 
 class IndexEstimator[IndexType: Index, LinkType](
@@ -93,19 +95,22 @@ class IndexForecaster[IndexType: Index](SurvivalForecaster, IndexEstimator[Index
         rows = slice(None) if data.rows is None else data.rows
         data = replace(data, schema=model.schema, matrix=matrix[rows])
         if model.clock is not None and np.isfinite(time := model.clock.read(X, given)[rows]).all():
-            data = replace(data, time=time, clock=model.clock)
-        new = self._linked(X, data, IndexFit(model.index, data, index[rows]))
-        return self._adopt(replace(new, clock=model.clock))
+            data = replace(data, schema=replace(model.schema, clock=model.clock), time=time)
+
+        def kept(rows: Dataset, *_: object) -> tuple[Index, Floats]:
+            assert model.base is not None
+            return model.base.index, model.base.index.of_rows(X, rows)
+
+        new = self._linked(X, data, IndexFit(model.index, data, index[rows]), model.base and kept)
+        return self._adopt(replace(new, clock=model.clock, base=new.base or model.base))
 
     def _forecast(self, model: IndexModel[IndexType, Link], X: Table) -> Distributions:
-        link, matrix, threads = model.link, self._read_table(X), thread_count(self.n_jobs)
-        if model.drift is None or not isinstance(link, CalibratedLink):
-            matrix = matrix if model.clock is None else model.clock.held(matrix)
-            z = model.index(X, matrix, model.schema, threads)
-            return link.forecast(z, matrix, self._rule(), self.n_jobs)
-        held, *drift = model.drift.beyond(X, matrix)
-        z = model.index(X, held, model.schema, threads)
-        return link.forecast(z, held, self._rule(), self.n_jobs).drifted(*drift)
+        link, matrix = model.link, self._read_table(X)
+        if model.level is not None and isinstance(link, CalibratedLink):
+            return followed(model, model.level, X, matrix, self.n_jobs)
+        matrix = matrix if model.clock is None else model.clock.held(matrix)
+        z = model.index(X, matrix, model.schema, thread_count(self.n_jobs))
+        return link.forecast(z, matrix, self._rule(), self.n_jobs)
 
     def _rule(self) -> str:
         return self.interpolation
@@ -115,18 +120,18 @@ class IndexForecaster[IndexType: Index](SurvivalForecaster, IndexEstimator[Index
         check_choice(self.calibrate, "calibrate", (True, False))
 
     def _linked(
-        self, X: Table, data: Dataset, fit: IndexFit[IndexType]
+        self, X: Table, data: Dataset, fit: IndexFit[IndexType], learn: Learn | None = None
     ) -> IndexModel[IndexType, Link]:
         """The model of an index that was fitted to ``data``, which is some rows of X."""
         link = self._link(fit)
-        drift = (
-            drift_of(X, data, fit, link, self.n_jobs) if isinstance(link, CalibratedLink) else None
-        )
-        clock = data.clock if drift is None else drift.clock
         notes = [*fit.notes, *([clusters.note] if (clusters := Clusters.of(data)) else [])]
         notes += link.scale.notes if isinstance(link, CalibratedLink) else []
-        is_grouped = data.groups is not None
-        return IndexModel(data.schema, fit.index, link, drift, clock, is_grouped, tuple(notes))
+        model = IndexModel(
+            data.schema, fit.index, link, None, None, data.groups is not None, tuple(notes)
+        )
+        if isinstance(link, CalibratedLink) and has_level(fit.data):
+            return with_level(model, X, fit, self.n_jobs, learn)
+        return model
 
     def _link(self, fit: IndexFit[IndexType]) -> Link:
         data, z = fit.data, fit.held_out
@@ -134,4 +139,7 @@ class IndexForecaster[IndexType: Index](SurvivalForecaster, IndexEstimator[Index
             return SurvivalLink.of(data, z, self.n_jobs, is_smooth=self.calibrate)
         if not self.calibrate:
             return IsotonicLink.of(fit, self.n_jobs)
+        if has_level(data):
+            # The level's own model tells how the spread changes with the time and the calendar.
+            fit = replace(fit, data=without_time(data))
         return calibrated_link(fit, self.n_jobs, self._follows_columns)

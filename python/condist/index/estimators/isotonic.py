@@ -5,7 +5,7 @@ from typing import Self
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from condist._typing import Floats, Table
+from condist._typing import Floats, Series, Table
 from condist.data import check_choice
 from condist.data.censoring import is_survival, read_response, settled
 from condist.index.estimators.forecaster import IndexForecaster
@@ -52,6 +52,9 @@ class IsotonicDistributionalRegressor(
     time : "auto", column or None, default="auto"
         The column that orders the rows. "auto" is the first column of dates with at most 2%
         missing, or else the dates in a pandas index.
+    series : "auto", column, list of columns or None, default="auto"
+        The units of a panel, each of which has its own level and trend. "auto" takes columns that,
+        with the time, identify the rows.
 
     Examples
     --------
@@ -76,6 +79,7 @@ class IsotonicDistributionalRegressor(
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
+        series: Series = "auto",
     ) -> None:
         self.increasing = increasing
         self.interpolation = interpolation
@@ -85,6 +89,7 @@ class IsotonicDistributionalRegressor(
         self.missing = missing
         self.weight_type = weight_type
         self.time = time
+        self.series = series
 
     def fit(
         self,

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
 from condist._threads import thread_count
-from condist._typing import Floats, Seed, Table
+from condist._typing import Floats, Seed, Series, Table
 from condist._workers import Workers
 from condist.data import Dataset, as_generator, check_choice
 from condist.data.censoring import read_response, settled
@@ -38,7 +38,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         Gaussian process with a curve for each unit of a panel, randomised trees and boosting.
         Yours gets its rows in the order of ``time``, or else shuffled, with groups side by side.
     cv : int, splitter, list of splits or "prefit", default=5
-        A number gives folds that keep groups and repeated rows whole, and follow ``time``. Splits
+        A number gives folds that keep groups and repeated rows whole. Splits
         that are no partition, such as ``TimeSeriesSplit``, serve to calibrate, and the index is
         then fitted to all rows. With "prefit", or a ``FrozenEstimator``, the estimator is used as
         it is, and ``fit`` needs rows that it has not seen.
@@ -63,8 +63,11 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     weight_type : {"relative", "frequency"}, default="relative"
         Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.
     time : "auto", column or None, default="auto"
-        The column that orders the rows, so that folds are stretches of time. "auto" is the first
-        column of dates with at most 2% missing, or else the dates in a pandas index.
+        The column that orders the rows. "auto" is the first column of dates with at most 2%
+        missing, or else the dates in a pandas index.
+    series : "auto", column, list of columns or None, default="auto"
+        The units of a panel, each of which has its own level and trend. "auto" takes columns that,
+        with the time, identify the rows.
 
     Attributes
     ----------
@@ -98,6 +101,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
+        series: Series = "auto",
     ) -> None:
         self.estimator = estimator
         self.cv = cv
@@ -110,6 +114,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         self.missing = missing
         self.weight_type = weight_type
         self.time = time
+        self.series = series
 
     def fit(
         self,
@@ -137,6 +142,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
             self._dataset(X, y, sample_weight, groups=groups, read_target=read_response, **options)
         )
         observed = _with_rounded_weights(observed)
+        observed = observed.with_calendar(with_waves=True) if self.estimator is None else observed
         data = observed if is_prefit else uncensored(observed)
         given = GivenRegressors.unfitted(self.estimator, X, data.schema, is_coded)
         rng = as_generator(self.random_state, "random_state")
@@ -148,8 +154,9 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
             fit = learner.on_own_folds(data, int(self.cv))
         else:
             fit = learner.on_splits(data, splits_of(self.cv, data, X, np.asarray(y), groups))
+        learn = None if is_prefit else learner.on_stretches
         fit = rows_for_link(observed, data, X, fit, workers.threads)
-        return self._adopt(self._linked(X, observed, fit))
+        return self._adopt(self._linked(X, observed, fit, learn))
 
     def predict_index(self, X: Table) -> Floats:
         """The index of each row: the estimator's prediction, or by default a score around 0."""

@@ -43,6 +43,15 @@ class Learner:
         held = data.take(np.concatenate([test for _, test in splits]))
         return IndexFit(self._fit(data), held, np.concatenate(parts), folds)
 
+    def on_stretches(
+        self, data: Dataset, latent: Floats, folds: Integers
+    ) -> tuple[LearnedIndex, Floats]:
+        """The default learner takes the ``latent`` response, and a user's the usual one."""
+        fit = self._on_folds(
+            data if self.estimator is not None else replace(data, target=latent), folds
+        )
+        return fit.index, fit.held_out
+
     def _held_out(self, data: Dataset, train: Integers, test: Integers) -> Floats:
         z = self._fit(seen := data.take(train)).of_rows(self.X, data.take(test))
         if self.estimator is not None:

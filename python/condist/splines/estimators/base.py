@@ -18,6 +18,7 @@ from condist._threads import thread_count
 from condist._typing import Floats, Table
 from condist._warn import warn
 from condist.data import Dataset, as_floats, check_share
+from condist.data.calendar import CYCLES
 from condist.splines.estimators.docstrings import filled
 from condist.splines.estimators.reports import (
     coefficient_table,
@@ -176,7 +177,9 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         self, X: Table, y: ArrayLike | None, sample_weight: ArrayLike | None, **options: Any
     ) -> Dataset:
         uses = None if self.terms is None else self._used_columns
-        return super()._dataset(X, y, sample_weight, **{"uses": uses} | options)
+        data = super()._dataset(X, y, sample_weight, **{"uses": uses} | options)
+        is_wanted = self.terms is None or any(_is_cycle(spec.variable) for spec in self.terms.specs)
+        return data.with_calendar(with_waves=False) if is_wanted else data
 
     def _used_columns(self, labels: list[str]) -> list[int]:
         assert self.terms is not None
@@ -184,10 +187,12 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         slopes = [linear(spec.slope) for spec in self.terms.specs if spec.slope is not None]
         # An indicator needs the column that it marks.
         marks = {f"{label} is missing": j for j, label in enumerate(labels)}
+        marks |= {f"{label}: {name}": j for j, label in enumerate(labels) for name in CYCLES}
         return [
             marks[spec.variable] if spec.variable in marks else position_of(spec, labels)
             for spec in added([self.terms, *slopes]).specs
-            if not isinstance(spec.variable, Role)
+            if spec.variable in marks
+            or not (isinstance(spec.variable, Role) or _is_cycle(spec.variable))
         ]
 
     def _select(self, likelihood: Likelihood[Any], terms: Terms | None = None) -> Fit[Any]:
@@ -297,3 +302,9 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         events = "" if fit.events is None else f", with {fit.events:,.0f} events"
         sizes = [] if fit.rows is None else [f"{fit.rows:,.0f} observations{events}."]
         return [*sizes, f"{value} AIC {fit.aic:.6g}."]
+        return [f"{value} AIC {fit.aic:.6g}."]
+
+
+def _is_cycle(variable: object) -> bool:
+    """Whether it names a phase of the calendar, as in "date: weekday"."""
+    return isinstance(variable, str) and variable.partition(": ")[2] in CYCLES

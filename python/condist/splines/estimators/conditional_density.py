@@ -10,14 +10,14 @@ from scipy.special import ndtri, rel_entr
 from sklearn.base import RegressorMixin
 
 from condist._asinh import AsinhScale
-from condist._typing import Floats, Table
+from condist._typing import Floats, Series, Table
 from condist.data import as_vector
 from condist.data.blank_rows import skips_blank_rows
 from condist.data.outliers import inner_range
 from condist.distributions import Distributions
 from condist.distributions.log_spline import SplineDensityDistributions
 from condist.forecast.answers import Forecaster
-from condist.forecast.drifting import DensityDrift
+from condist.forecast.drifting import DensityLevel
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.likelihoods.conditional_density import ConditionalDensity
 from condist.splines.likelihoods.families import Gaussian
@@ -70,6 +70,22 @@ class SplineConditionalDensity(
     _role = RESPONSE
     _eta_name = "log density, up to a function of the covariates"
 
+    def __init__(
+        self,
+        terms: Terms | None = None,
+        penalty: float | str = "auto",
+        n_jobs: int | None = None,
+        *,
+        verbose: bool = False,
+        missing: str = "indicate",
+        weight_type: str = "relative",
+        time: str | int | None = "auto",
+        series: Series = "auto",
+    ) -> None:
+        shared = {"verbose": verbose, "missing": missing, "weight_type": weight_type, "time": time}
+        super().__init__(terms, penalty, n_jobs, **shared)  # type: ignore[arg-type]
+        self.series = series
+
     def fit(
         self,
         X: Table,
@@ -92,14 +108,16 @@ class SplineConditionalDensity(
                 note = f"The {count} responses far from all others are left to the tails."
                 fit = replace(fit, notes=(*fit.notes, note))
             fit = self._confined(fit, likelihood) if spec.is_automatic else fit
-            drift = DensityDrift.fit(data, partial(self._forecast, fit), spec.support)
-            return self._adopt(replace(fit, context=replace(fit.context, drift=drift)))
+            level = DensityLevel.fit(
+                data, partial(self._forecast, fit), spec.support, not self.terms
+            )
+            return self._adopt(replace(fit, context=replace(fit.context, level=level)))
 
     def predict_distribution(self, X: Table) -> Distributions:
-        """The conditional distribution for each row of X. Beyond the fitted times, it drifts."""
+        """The conditional distribution for each row of X."""
         forecaster, matrix = partial(self._forecast, self._model), self._read_table(X)
-        drift = self._model.context.drift
-        return forecaster(matrix) if drift is None else drift.forecast(forecaster, X, matrix)
+        level = self._model.context.level
+        return forecaster(matrix) if level is None else level.forecast(forecaster, X, matrix)
 
     score = skips_blank_rows(RegressorMixin.score)
 

@@ -21,6 +21,9 @@ _PARAMETERS = {
     The column that orders the rows, so that smoothing and errors allow for dependence between
     neighbours. "auto" is the first column of dates with at most 2% missing, or else a pandas index
     of dates.""",
+    "series": """\"auto", column, list of columns or None, default="auto"
+    The units of a panel, each of which has its own level and trend. "auto" takes columns that, with
+    the time, identify the rows.""",
 }
 _FITTED_DOC = """notes_ : list of str
         What the fit decided by itself, in sentences.

@@ -7,14 +7,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from condist._typing import Floats, Table
+from condist._typing import Floats, Series, Table
 from condist.data import as_vector, check_aligned, check_choice
 from condist.data.arguments import as_array
 from condist.data.blank_rows import skips_blank_rows
 from condist.distributions import Distributions
 from condist.forecast.answers import central_interval
 from condist.splines.estimators.covariates import CovariateModel
-from condist.splines.estimators.unseen import predictive, unseen_variance, with_drift
+from condist.splines.estimators.unseen import outlook, predictive, with_level
 from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
 from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, InverseGaussian, Poisson
 from condist.splines.likelihoods.family import Family
@@ -78,6 +78,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
+        series: Series = "auto",
         offset: str | int | None = None,
     ) -> None:
         super().__init__(
@@ -89,6 +90,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
             weight_type=weight_type,
             time=time,
         )
+        self.series = series
         self.family = family
         self.offset = offset
 
@@ -119,13 +121,14 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
             _check_support(family, data.target)
             if (sizes := _read_trials(family, trials, len(as_array(y, "y")))) is not None:
                 family, sizes = Binomial(True), sizes if data.rows is None else sizes[data.rows]
-            return self._adopt(
-                with_drift(self._select(Regression(data, runner, family, sizes)), data)
-            )
+            fit = self._select(Regression(data, runner, family, sizes))
+            return self._adopt(with_level(fit, data, sizes, is_mixed=not self.terms))
 
     def predict(self, X: Table, *, offset: ArrayLike | None = None) -> Floats:
         """The mean of the response. A model fitted with an ``offset`` needs it again."""
-        return self._mean(self._read_table(X), offset)
+        matrix = self._read_table(X)
+        eta = self._model.eta(matrix, self._threads)[:, 0]
+        return self._mean(eta + outlook(self._model, X, matrix, eta).shifts, matrix, offset)
 
     @skips_blank_rows
     def score(
@@ -149,12 +152,13 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         successes in ``trials``.
         """
         matrix, noise = self._read_table(X), self._model.context
-        family, mean = noise.family, self._mean(matrix, offset)
+        eta = self._model.eta(matrix, self._threads)[:, 0]
+        ahead = outlook(self._model, X, matrix, eta)
+        family, mean = noise.family, self._mean(eta + ahead.shifts, matrix, offset)
         sizes = _read_trials(family, trials, len(mean))
         if sizes is None and family == Binomial(True):
             raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
-        variances = self._eta_errors(matrix) ** 2 + unseen_variance(self._model, X, matrix)
-        return predictive(noise, mean, variances, sizes)
+        return predictive(noise, mean, self._eta_errors(matrix), ahead, sizes)
 
     def predict_interval(
         self,
@@ -191,9 +195,8 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
             return effect.estimate(self._function, matrix).standard_error
         return self._estimate(self._function, *self._points(matrix, None)).standard_error
 
-    def _mean(self, matrix: Floats, offset: ArrayLike | None) -> Floats:
+    def _mean(self, eta: Floats, matrix: Floats, offset: ArrayLike | None) -> Floats:
         fit = self._model
-        eta = fit.eta(matrix, self._threads)[:, 0]
         if fit.schema.complete:
             if offset is not None:
                 raise ValueError(_TWO_OFFSETS)

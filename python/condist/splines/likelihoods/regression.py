@@ -14,7 +14,7 @@ from scipy.special import betaln
 
 from condist import _core
 from condist._typing import Floats
-from condist.forecast.drift import Drift
+from condist.forecast.level import Level
 from condist.sampling.clusters import Clusters
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.families import Binomial
@@ -48,7 +48,9 @@ class Noise(Record, kind="noise"):
     deviance: float = np.nan
     has_offset: bool = False
     #: That of eta, if the rows were a series.
-    drift: Drift | None = None
+    level: Level | None = None
+    #: Whether the mean follows the level. Otherwise their distance counts as error.
+    follows_level: bool = True
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from condist.splines.solver.penalty import OBSERVATIONS_EACH
 from condist.splines.space.filling import Resolution
 from condist.splines.space.layout import MAX_FUNCTIONS
 from condist.splines.space.variables import Variable
-from condist.terms import Terms, factor, linear, random, spline
+from condist.terms import Terms, factor, fourier, linear, random, spline
 
 #: With more levels, pooling them predicts better and nobody reads each one's estimate.
 _MOST_FIXED_LEVELS = 10
@@ -49,10 +49,14 @@ def default_candidates(likelihood: Likelihood[Any]) -> tuple[list[Candidate], li
     # A spline has at least four functions.
     curve = spline if len(columns) <= min(_MOST_SPLINES, _SHARE * room / 4) else linear
     spare = likelihood.events * likelihood.independent_share / OBSERVATIONS_EACH
+    cycles = schema.clock.calendar.cycles if schema.clock else ()
+    harmonics = {label: count for label, (_, count) in zip(schema.derived, cycles, strict=False)}
     effects: list[Terms] = []
     for column in columns:
         name = column.label if schema.names else column.position or 0
-        if not column.categories:
+        if column.label in harmonics:
+            effects.append(fourier(column.label, 1, harmonics[column.label]))
+        elif not column.categories:
             effects.append(curve(name))
         elif _is_well_filled(column, likelihood, min(most_levels, spare)):
             effects.append(factor(name))

@@ -47,9 +47,9 @@ def _with_indicators(likelihood: Likelihood[Any], terms: Terms) -> Terms:
     if not schema.gaps:
         return terms
     labels, effects = schema.labels, []
-    marks = dict(zip(schema.gaps, labels[schema.width :], strict=True))
+    marks = dict(zip(schema.gaps, labels[schema.width :], strict=False))
     for spec in terms.specs:
-        if not isinstance(spec.variable, Role) and spec.variable not in marks.values():
+        if not isinstance(spec.variable, Role) and spec.variable not in labels[schema.width :]:
             position = position_of(spec, labels[: schema.width])
             if isinstance(spec.variable, int):
                 # Indicators would shift a position that counts from the end.

@@ -6,13 +6,12 @@ from condist import (
     LearnedIndexRegressor,
     SplineConditionalDensity,
     SplineRegressor,
+    _core,
     metrics,
 )
-from condist.calibration import kriging
 from condist.terms import RESPONSE, linear, spline
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
-from scipy.special import expit, softmax
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import TimeSeriesSplit
@@ -31,22 +30,27 @@ def rng():
     return np.random.default_rng(1)
 
 
-def test_kriging_agrees_with_its_lagrangian_form(rng):
-    places, levels, noise = -np.sort(rng.random(8)), rng.normal(size=8), rng.uniform(0.5, 2, 8)
-    contrasts, logs, means, variances = np.diff(np.eye(8), axis=0), [], [], []
-    shapes = kriging._variograms(places[:, None], np.r_[places, kriging.HORIZONS], places[2:])
-    for lags in (ratio * shape for ratio in kriging._SIGNAL_RATIOS for shape in shapes):
-        covariance = np.diag(noise) - lags[:, :8]
-        system = np.block([[covariance, np.ones((8, 1))], [np.ones(8), 0]])
-        right = np.vstack([-lags[:, 8:], np.ones(len(kriging.HORIZONS))])
-        solution, shape = np.linalg.solve(system, right), contrasts @ covariance @ contrasts.T
-        squares = np.diff(levels) @ np.linalg.solve(shape, np.diff(levels))
-        logs.append(stats.multivariate_normal(cov=shape * squares / 7).logpdf(np.diff(levels)))
-        means.append(levels @ solution[:8])
-        variances.append(-(solution * right).sum(axis=0) * squares / 5)
-    mean = softmax(logs) @ means
-    variance = softmax(logs) @ (np.square(means) + variances) - mean**2
-    assert_allclose(kriging.kriged(places, levels, noise)[:2], [mean, variance], rtol=1e-6)
+def test_kalmans_recursions_agree_with_the_gaussian_process(rng):
+    times, weights, values = np.sort(rng.random(12)), rng.uniform(0.5, 2, 12), rng.normal(size=12)
+    weights[[0, 5, 11]], seen = 0, np.setdiff1d(np.arange(12), [0, 5, 11])
+    model = np.array([0.7, 0.1, 2.0, 0.3, 1.5, 0.4, 0.2, 0.5])
+    passing, life, slope, damping, first, walk, shared, own = model
+    lags, least = np.abs(times - times[:, None]), np.minimum(times, times[:, None])
+    fading = np.exp(-times / damping)
+    trend = 2 * least / damping - 1 - np.exp(-lags / damping) + fading + fading[:, None]
+    lasting = first + walk * least + slope * damping**2 * trend
+    signal = passing * np.exp(-lags / life) + lasting
+    covariance = signal[np.ix_(seen, seen)] + np.diag(shared + own / weights[seen])
+    inverse, starts = np.linalg.inv(covariance), np.array([0, 12], np.uintp)
+    pulls = inverse @ values[seen]
+
+    found = _core.kalman_smooth((starts, times, weights), model, values).reshape(-1, 5)
+    assert_allclose(found[:, [0, 2]].T, [signal[:, seen] @ pulls, lasting[:, seen] @ pulls])
+    assert_allclose(found[:, 1], (signal - signal[:, seen] @ inverse @ signal[seen]).diagonal())
+    assert_allclose(found[seen, 3], pulls / inverse.diagonal())
+    series = np.array([0, 9], np.uintp), times[seen], weights[seen]
+    logs = _core.kalman_likelihoods(series, model[None], values[seen], 1)
+    assert_allclose(logs, [np.linalg.slogdet(covariance)[1], values[seen] @ pulls])
 
 
 @pytest.mark.parametrize(
@@ -69,7 +73,7 @@ def test_intervals_hold_far_ahead_of_a_random_walk(model, rng):
         y = TABLE["x"] + np.cumsum(rng.normal(size=400))
         intervals = clone(model).fit(PAST[100:], y[100:300]).predict_interval(FUTURE[50:])
         covered.append(metrics.coverage(y[350:], intervals))
-    assert np.mean(covered) > 0.8
+    assert 0.78 < np.mean(covered) < 0.98
 
 
 @both
@@ -124,16 +128,13 @@ def test_recalibrating_moves_the_end_of_the_fitted_times(model, rng):
 @pytest.mark.parametrize(
     "family", ["gaussian", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "tweedie"]
 )
-def test_a_regression_keeps_its_mean_and_widens_only_beyond_the_fitted_times(family, rng):
+def test_a_regression_widens_with_the_horizon(family, rng):
     y = 1 + rng.poisson(np.exp(3 + np.cumsum(rng.normal(0, 0.04, 300))))
     rows = pd.DataFrame({"x": 0.0, "t": [150, 320, 400]})
     timed = SplineRegressor(family=family, time="t").fit(PAST, y)
     forecast, mean = timed.predict_distribution(rows), timed.predict(rows)
     assert_array_equal(forecast.mean(), mean)
-    plain = timed._model.context.family.distributions(mean, timed.dispersion_)
-    ratios = forecast.variance() / plain.variance()
-    assert ratios[0] == pytest.approx(1)
-    assert 1 < ratios[1] < ratios[2]
+    assert (np.diff(forecast.standard_deviation() / mean) > 0).all()
     draws = forecast.sample(20_000, rng)
     assert_allclose(draws.std(axis=0), forecast.standard_deviation(), rtol=0.1)
     assert_allclose(forecast[[2, 1]].crps(30), forecast.crps(30)[[2, 1]])
@@ -193,7 +194,7 @@ def test_the_units_of_a_panel_may_drift_apart(rng):
 
 
 @pytest.mark.parametrize("stray", ["9999-12-31", "NaT"])
-def test_one_stray_date_leaves_the_drift_in_place(stray, rng):
+def test_one_stray_date_leaves_the_level_in_place(stray, rng):
     table = TABLE.assign(t=np.datetime64("2020-01-01", "s") + np.arange(400) * 86400)
     table.loc[7, "t"] = np.datetime64(stray, "s")
     model = LearnedIndexRegressor().fit(table[:300], rng.normal(PAST["t"] / 10))
@@ -225,7 +226,7 @@ def test_frequency_weights_are_copies(model, rng):
 
 
 @both
-def test_a_wild_last_response_is_no_drift(model, rng):
+def test_a_wild_last_response_is_no_change(model, rng):
     y = rng.normal(TABLE["x"])
     forecast = clone(model).fit(PAST, np.r_[y[:299], 1e6]).predict_distribution(FUTURE)
     # The true distribution scores 0.56.
