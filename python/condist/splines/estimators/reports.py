@@ -16,6 +16,9 @@ from condist.splines.space.function import FittedFunction
 from condist.splines.space.margin import ROUGH, Margin
 from condist.splines.space.tensor import Space, Term, multiply
 
+#: A coefficient with under this part of the largest share of freedom in its term is not tested.
+_VANISHED = 0.05
+
 
 def coefficient_table(
     fit: Fit[Any],
@@ -25,19 +28,23 @@ def coefficient_table(
     exponentiate: bool,
 ) -> Summary:
     """Treatment contrasts, with Student's t on ``freedom`` degrees of freedom."""
-    function, named = fit.function, dict(_contrasts(fit, reference))
-    contrasts = np.reshape(list(named.values()), (len(named), function.space.dimension))
+    function, found = fit.function, list(_contrasts(fit, reference))
+    contrasts = np.reshape([row for *_, row in found], (len(found), function.space.dimension))
+    ratios = [
+        _ratio_test(fit, term, freedom) if len(function.space.positions([term])) == 1 else np.nan
+        for _, term, _ in found
+    ]
     values = contrasts @ function.coefficients
     errors = np.sqrt(np.maximum(((contrasts @ function.covariance) * contrasts).sum(axis=1), 0))
     reach = stdtrit(freedom, (1 + confidence) / 2) * errors
     with np.errstate(all="ignore"):
         scores, shown = values / errors, np.exp if exponentiate else np.asarray
         columns = {
-            "column": list(named),
+            "column": [name for name, *_ in found],
             "coef": shown(values),
             "std err": errors,
             "z" if freedom == np.inf else "t": scores,
-            "p": 2 * stdtr(freedom, -np.abs(scores)),
+            "p": np.where(np.isnan(ratios), 2 * stdtr(freedom, -np.abs(scores)), ratios),
             f"lower {100 * confidence:g}%": shown(values - reach),
             f"upper {100 * confidence:g}%": shown(values + reach),
         }
@@ -51,11 +58,9 @@ def term_table(fit: Fit[Any], terms: Mapping[str, Term], freedom: float) -> dict
     for label, term in terms.items():
         component, shares = fit.function.components[term], fit.freedom[space.slices[term]]
         is_selected = fit.is_selected and len(space.covariates_of(term)) > 1
-        # Each smoothing parameter was free to chase noise, and is charged a degree for it.
-        parts = product(*(np.unique(space.margins[j].parts) for j in term))
-        chosen = sum(ROUGH in each for each in parts) * (shares.sum() < 0.99 * len(shares))
         sizes = component.root_mean_squares()
-        p = _term_test(component, np.append(shares, np.ones(chosen)), freedom)
+        if np.isnan(p := _ratio_test(fit, term, freedom)):
+            p = _term_test(component, shares, freedom)
         # A density's constant follows from its other terms.
         p = p if term or shares.any() else np.nan
         rows.append((label, len(shares), round(shares.sum(), 2) + 0.0, *sizes, p, is_selected))
@@ -74,17 +79,42 @@ def _term_test(component: FittedFunction, shares: Floats, freedom: float) -> flo
     If its coefficients keep the ``shares`` s of their unpenalised estimates, the statistic is about
     a sum of s times chi-squares, to which a scaled chi-square is fitted (Satterthwaite, 1946).
     """
-    values, vectors = np.linalg.eigh(component.inner_product)
-    root = vectors * np.sqrt(np.maximum(values, 0))
-    variances, rotation = np.linalg.eigh(root.T @ component.covariance @ root)
-    is_seen, shares = variances > 1e-12 * variances[-1], np.clip(shares, 0, 1)
-    if not is_seen.any() or shares.sum() < 1e-9:
-        return np.nan if shares.sum() > 0.5 or not len(shares) else 1.0
-    statistic = (
-        (component.coefficients @ root @ rotation)[is_seen] ** 2 / variances[is_seen]
-    ).sum()
-    degrees = shares.sum() ** 2 / (shares @ shares)
-    ratio = statistic / shares.sum()
+    shares, gram = np.clip(shares, 0, 1), component.inner_product
+    if shares.sum() < 1e-9:
+        return 1.0 if len(shares) else np.nan
+    # A coefficient that is shrunk away holds only what higher terms have handed down to it.
+    is_kept, lower = shares > _VANISHED * shares.max(), slice(len(gram) - len(shares))
+    own = lower.stop + np.flatnonzero(is_kept)
+    explained = gram[own, lower] @ np.linalg.lstsq(gram[lower, lower], gram[lower, own], 1e-12)[0]
+    values, vectors = np.linalg.eigh(gram[np.ix_(own, own)] - explained)
+    is_seen = values > 1e-12 * gram[own, own].max()
+    root = vectors[:, is_seen] * np.sqrt(values[is_seen])
+    variances, rotation = np.linalg.eigh(root.T @ component.covariance[np.ix_(own, own)] @ root)
+    if not (is_seen := variances > 1e-12 * variances.max(initial=0)).any():
+        return np.nan
+    scores = (component.coefficients[own] @ root @ rotation)[is_seen] / np.sqrt(variances[is_seen])
+    is_shrunk = shares.mean() < 0.99
+    # A single coefficient has the test that goes with its interval, however it is shrunk.
+    shares = np.ones(1) if len(shares) == 1 else shares[is_kept]
+    # A product's smoothing parameters compete to fit noise, so all but one are charged a degree.
+    parts = product(*(np.unique(margin.parts) for margin in component.space.margins))
+    rivals = max(sum(ROUGH in each for each in parts) - 1, 0) * is_shrunk
+    shares, most = np.append(shares, np.ones(rivals)), len(scores) + rivals
+    degrees = min(shares.sum() ** 2 / (shares @ shares), most)
+    return _tail(scores @ scores / min(shares.sum(), most), degrees, freedom)
+
+
+def _ratio_test(fit: Fit[Any], term: Term, freedom: float) -> float:
+    """The p-value of a term whose effect has no maximum, and NaN for any other."""
+    own = fit.function.space.slices[term]
+    if fit.ratio_statistics is None or own.start == own.stop:
+        return np.nan
+    degrees = max(round(fit.freedom[own].sum()), 1)
+    return _tail(fit.ratio_statistics[own.start] / degrees, degrees, freedom)
+
+
+def _tail(ratio: float, degrees: float, freedom: float) -> float:
+    """The upper tail of the F distribution."""
     return float(
         chdtrc(degrees, ratio * degrees) if freedom == np.inf else fdtrc(degrees, freedom, ratio)
     )
@@ -116,8 +146,8 @@ def random_notes(fit: Fit[Any]) -> list[str]:
     return notes
 
 
-def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[str, Floats]]:
-    """Each coefficient's name, and its combination of ours.
+def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[str, Term, Floats]]:
+    """Each coefficient's name and term, and its combination of ours.
 
     It is a difference in its own variables, with other lines at 0, other factors at their
     reference levels, and smooth and random terms at their means.
@@ -139,7 +169,7 @@ def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[st
             step = {f"{margin.label}={name}": row for name, row in rows if row.any()}
         elif margin.kind == "random":
             base = np.zeros_like(base)
-        elif margin.kind != "fourier" and margin.rank == 2 and len(margin.breaks) == 2:
+        elif margin.parts.tolist() == [1] and len(margin.breaks) == 2:
             at_zero, slope = line_of(margin)
             base, step = np.array([at_zero]), {margin.label: np.array([slope])}
         bases.append(base)
@@ -151,7 +181,7 @@ def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[st
             for other, own in holders:
                 parts = (steps[j][taken[j]] if j in taken else bases[j] for j in other)
                 row[own] = reduce(np.multiply.outer, parts, np.ones(())).ravel()
-            yield ":".join(picked) or "intercept", row
+            yield ":".join(picked) or "intercept", term, row
 
 
 def line_of(margin: Margin) -> tuple[float, float]:

@@ -21,6 +21,7 @@ from condist.splines.solver.monotone import constrained, monotone_steps
 from condist.splines.solver.newton import Objective, maximise
 from condist.splines.solver.penalty import Penalty
 from condist.splines.solver.pilot import piloted
+from condist.splines.solver.unbounded import ratio_statistics, unbounded_note
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.tensor import Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
@@ -187,7 +188,9 @@ class Likelihood[Context](ABC):
         reduced = replace(
             objective, evaluate=on_free(objective.evaluate), start=objective.start[free]
         )
-        shrinkage, some = Penalty.of(space, terms, self.size), objective.restricted
+        # A dispersion takes an observation too.
+        room = self.size - (objective.least_dispersion == 0)
+        shrinkage, some = Penalty.of(space, terms, room), objective.restricted
         # A pilot takes its rows to be independent, which a sparse sample makes them.
         if some is not None and is_equally_weighted(self.data) and objective.guess is None:
             reduced = piloted(
@@ -202,6 +205,9 @@ class Likelihood[Context](ABC):
                 return matrix[entries], least
 
             found = maximise_robustly(reduced, replace(sandwich, meat=meat), shrinkage, penalty)
+        highest = [free.searchsorted(space.positions([t])) for t in terms if t in space.products]
+        ratios = np.full(size, np.nan)
+        ratios[free] = ratio_statistics(reduced, found, shrinkage, highest)
         if len(steps := monotone_steps(space)):
             found = constrained(reduced, found, steps[:, free])
         covariance = embed(found.covariance + found.smoothing_error)
@@ -216,6 +222,7 @@ class Likelihood[Context](ABC):
             prior_variances=embed(found.scale / precisions),
             clusters=None if sandwich is None else float(max(units, 2)),
             cluster_effect=found.cluster_effect,
+            ratio_statistics=None if np.isnan(ratios).all() else ratios,
         )
 
     def _fitted(self, found: Maximum, value: float, context: Context, *notes: str) -> Fit[Context]:
@@ -223,6 +230,8 @@ class Likelihood[Context](ABC):
         if found.clusters:
             clustering = [self.clusters.note] if self.clusters else []
             notes = (*clustering, "The errors are sandwich estimates.", *notes)
+        if found.ratio_statistics is not None:
+            notes = (*notes, unbounded_note(found.function.space, found.ratio_statistics))
         return Fit(
             self.data.schema,
             found.function,
@@ -237,4 +246,5 @@ class Likelihood[Context](ABC):
             cluster_effect=found.cluster_effect,
             log_strengths=found.log_strengths,
             prior_variances=found.prior_variances,
+            ratio_statistics=found.ratio_statistics,
         )

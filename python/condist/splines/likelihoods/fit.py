@@ -1,6 +1,6 @@
 """The value that a fit is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from condist._typing import Floats
@@ -29,6 +29,7 @@ class Maximum:
     prior_variances: Floats
     clusters: float | None
     cluster_effect: float
+    ratio_statistics: Floats | None = field(default=None, kw_only=True)
 
     @property
     def deviance(self) -> float:
@@ -68,6 +69,8 @@ class Fit[Context](Record, kind="spline_fit"):
     #: The smoothing parameters, and each coefficient's prior variance under them.
     log_strengths: Floats | None = None
     prior_variances: Floats | None = None
+    #: At the coefficients of a term that has no maximum, the chi-square of its likelihood ratio.
+    ratio_statistics: Floats | None = None
     #: How many parameters of the family were estimated beside the function.
     extra_parameters: int = 0
     #: The numbers of observations and of their events, where those are known.

@@ -23,7 +23,8 @@ def select[Context](
     if terms is None:
         candidates, notes = default_candidates(likelihood)
     else:
-        candidates = [Candidate(_with_indicators(likelihood, terms), Resolution({}))]
+        resolution = Resolution({}, is_stated=True)
+        candidates = [Candidate(_with_indicators(likelihood, terms), resolution)]
     likelihood, rest, effect = absorbed(likelihood, candidates[0].terms, terms is None)
     candidates[0] = replace(candidates[0], terms=rest)
     if any(spec.is_automatic for spec in candidates[-1].terms.specs):

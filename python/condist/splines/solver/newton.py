@@ -12,9 +12,10 @@ from condist._warn import warn
 from condist.splines.solver import dense
 from condist.splines.solver.ascent import Ascent, Evaluate, Reached, is_finite
 from condist.splines.solver.doubt import smoothing_error
-from condist.splines.solver.penalty import Penalty
+from condist.splines.solver.marginal import Trial
+from condist.splines.solver.penalty import TRACE, Penalty
 from condist.splines.solver.smoothing import Smoother
-from condist.splines.solver.step import newton_step
+from condist.splines.solver.step import Step, newton_step
 from condist.splines.space.tensor import Derivatives
 
 _MAX_ITERATIONS = 200
@@ -28,6 +29,9 @@ _NEAR = 0.1
 _SETTLED = 0.03
 #: A penalised fit ends within about 0.01 standard errors of its maximum.
 _LAST_DECREMENT = 1e-4
+#: Free effects come within 0.0001 standard errors of a maximum in a few of Newton's steps. If there
+#: is none, each step cuts the decrement only by the factor e.
+_EXACT_DECREMENT, _FREEING_STEPS = 1e-8, 10
 #: An unpenalised fit ends with a step that moves the function by less than this.
 _LAST_STEP = 1e-7
 #: Directions with this share of the largest information are taken to have none.
@@ -117,6 +121,9 @@ def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> 
             ConvergenceWarning,
         )
     step = trial.step
+    if penalty.is_provisional and (freed := _freed(objective, trial, penalty.ridge, coefficients)):
+        coefficients, at, step, diagonal = freed
+        trial = trial._replace(diagonal=diagonal)
     if objective.expected_information is not None:
         at = _expected(objective, at, coefficients)
         step = newton_step(at, coefficients, trial.diagonal)
@@ -127,6 +134,27 @@ def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> 
     return solution._replace(
         log_strengths=trial.log_strengths, diagonal=trial.diagonal, scale=trial.dispersion
     )
+
+
+def _freed(
+    objective: Objective, trial: Trial, ridge: Floats, coefficients: Floats
+) -> tuple[Floats, Derivatives, Step, Floats] | None:
+    """The maximum without the free effects' prior, or None if there is none, or no other."""
+    pull = ridge * coefficients
+    if objective.least_dispersion == 0 or pull @ trial.step.solve(pull) < _EXACT_DECREMENT:
+        return None
+    diagonal = trial.diagonal - (1 - TRACE) * ridge
+    for _ in range(_FREEING_STEPS):
+        with np.errstate(all="ignore"):
+            at = objective.evaluate(coefficients, True)
+        if not is_finite(at):
+            break
+        step = newton_step(at, coefficients, diagonal)
+        coefficients = coefficients + step.direction
+        if step.decrement < _EXACT_DECREMENT:
+            value = at.value + at.gradient @ step.direction
+            return coefficients, at._replace(value=value), step, diagonal
+    return None
 
 
 def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivatives) -> Solution:

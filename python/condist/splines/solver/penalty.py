@@ -15,11 +15,14 @@ from condist.splines.space.tensor import Space, Term
 #: The group of the slopes of all splines, which are shrunk only slightly.
 SLOPES = 0
 FREE = -1
-#: A free effect has a normal prior of this variance on the link scale. That keeps it finite where
-#: a level separates the response, and moves it by under 1% of its standard error elsewhere.
+#: Where the likelihood has no maximum, a free effect has a normal prior of this variance on the
+#: link scale. That keeps it finite, as where a level separates the response.
 _FREE_VARIANCE = 100
+#: The share of that prior that is always kept, for directions that the data cannot see.
+TRACE = 1e-6
 #: The usual rule for the observations that a parameter needs (Peduzzi and others, 1996).
 OBSERVATIONS_EACH = 10
+_PARAMETRIC = {"linear", "polynomial", "factor"}
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,16 @@ class Penalty:
     is_optional: NDArray[np.bool_]
     #: The groups that are the curvature of one variable's main effect.
     curves: list[int]
+    #: Whether the ridge is dropped if the maximum exists without it.
+    is_provisional: bool = True
 
     @classmethod
-    def of(cls, space: Space, terms: list[Term], size: float) -> Self:
-        """The penalty on ``terms``, in a fit to ``size`` observations."""
+    def of(cls, space: Space, terms: list[Term], room: float) -> Self:
+        """The penalty on ``terms``, if the data can determine ``room`` coefficients."""
         # An axis that is in every term makes no interaction.
         axis_is_implied = all(space.covariates_of(term) != term for term in terms)
-        lines = sum(margin.kind == "linear" for margin in space.margins) * space.axis.dimension
-        free_kinds = {"factor", "linear"} if lines * OBSERVATIONS_EACH <= size else {"factor"}
+        stated = {term for term in terms if {space.margins[j].kind for j in term} <= _PARAMETRIC}
+        is_stated = space.is_stated and len(space.positions(stated)) <= room
         roughness: list[float] = []
         ridge: list[float] = []
         groups: list[int] = []
@@ -52,7 +57,7 @@ class Penalty:
             counted = space.covariates_of(term) if axis_is_implied else term
             kinds = {margin.kind for margin in margins}
             is_smooth = any(ROUGH in space.margins[j].parts for j in counted)
-            is_free = kinds <= free_kinds and len(counted) <= 1
+            is_free = term in stated if is_stated else kinds <= {"factor"} and len(counted) <= 1
             values = np.ones(1)
             for margin in margins:
                 values = np.outer(values, margin.roughness).ravel()

@@ -10,7 +10,7 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.splines.solver.marginal import VAGUE_PRECISION, Hyperprior, MarginalLikelihood, Trial
-from condist.splines.solver.penalty import SLOPES, Penalty
+from condist.splines.solver.penalty import SLOPES, TRACE, Penalty
 from condist.splines.space.tensor import Derivatives
 
 #: The least log strength per observation, which an atom or a perfect fit would drive to -inf.
@@ -38,7 +38,7 @@ class Smoother:
     ) -> None:
         if least_dispersion == 0:
             # The unit of the ridge would be the noise, however small. No such family separates.
-            penalty = replace(penalty, ridge=1e-6 * penalty.ridge)
+            penalty = replace(penalty, ridge=TRACE * penalty.ridge)
         # A group is half active where its strength equals its information.
         halfway = np.log(penalty.group_means(information.diagonal()) + 1e-3)
         prior = Hyperprior(np.where(penalty.is_optional, halfway, -np.inf))

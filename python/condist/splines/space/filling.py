@@ -29,6 +29,8 @@ class Resolution:
     warps: bool = True
     #: Only this many of the commonest levels of a random effect are told apart.
     most_levels: int | None = None
+    #: See `Space.is_stated`.
+    is_stated: bool = False
 
 
 def check_spec(spec: MarginSpec, column: Variable) -> None:

@@ -11,6 +11,7 @@ from math import prod
 import numpy as np
 
 from condist.splines.space.filling import Resolution, check_spec, dimension_of, margin_of
+from condist.splines.space.overlap import disentangled
 from condist.splines.space.tensor import Space, Term
 from condist.splines.space.variables import Variable
 from condist.terms import MarginSpec, Role, Terms, maximal_sets
@@ -43,26 +44,23 @@ class Layout:
         cls, terms: Terms, labels: Sequence[str], role: Role | None, axis: int | None
     ) -> Layout:
         """``role`` names the column at position ``axis``, which becomes the last margin."""
-        specs: dict[int, MarginSpec] = {}
-        place: dict[MarginSpec, int] = {}
+        # A column is the same under its name and its position.
+        margins: dict[tuple[int, MarginSpec], MarginSpec] = {}
+        keys = {}
         for spec in terms.specs:
             is_axis = axis is not None and spec.variable == role
-            place[spec] = position = axis or 0 if is_axis else position_of(spec, labels)
-            known = specs.setdefault(position, spec)
-            if replace(known, variable=spec.variable) != spec:
-                raise ValueError(
-                    f"The variable {spec.variable!r} has two different margins, {known} and "
-                    f"{spec}. Give it the same one in every term."
-                )
-        if axis is not None and axis not in specs:
+            position = axis or 0 if is_axis else position_of(spec, labels)
+            keys[spec] = position, replace(spec, variable=position)
+            margins.setdefault(keys[spec], spec)
+        rank = {key: k for k, key in enumerate(sorted(margins, key=lambda key: key[0] == axis))}
+        positions = tuple(position for position, _ in rank)
+        if axis is not None and axis not in positions:
             raise ValueError(
                 f"The terms must include {role}, as in spline({role}), but are {terms}."
             )
-        positions = sorted(specs, key=lambda position: position == axis)
-        rank = {position: k for k, position in enumerate(positions)}
-        products = (tuple(sorted({rank[place[s]] for s in product})) for product in terms.products)
-        ordered = tuple(specs[position] for position in positions)
-        return cls(tuple(positions), ordered, tuple(maximal_sets(products)), axis is not None)
+        products = (tuple(sorted({rank[keys[s]] for s in product})) for product in terms.products)
+        ordered = tuple(margins[key] for key in rank)
+        return cls(positions, ordered, tuple(maximal_sets(products)), axis is not None)
 
     @cached_property
     def orders(self) -> list[int]:
@@ -83,8 +81,13 @@ class Layout:
             # If memory is too short for a thread, the loop below sorts them.
             with suppress(RuntimeError), ThreadPoolExecutor(threads) as pool:
                 list(pool.map(lambda variable: variable.sample, used))
-        for spec, column in zip(self.specs, used, strict=True):
+        for j, spec, column in zip(self.positions, self.specs, used, strict=True):
             check_spec(spec, column)
+            if column.use != "covariate" and (first := self.specs[self.positions.index(j)]) != spec:
+                raise ValueError(
+                    f"The variable of a {column.use} has two different margins, {first} and "
+                    f"{spec}. Give it the same one in every term."
+                )
 
         for j in {j for product in self.products if len(product) > 1 for j in product}:
             if self.specs[j].monotone:
@@ -107,7 +110,8 @@ class Layout:
         room = self._room_for_tails(sizes)
         tails = (min(room, _TAIL_KNOTS if order == 1 else _FEW_TAIL_KNOTS) for order in orders)
         margins = map(margin_of, self.specs, used, repeat(resolution), counts, tails)
-        space = Space(tuple(margins), self.products, self.has_axis)
+        space = Space(tuple(margins), self.products, self.has_axis, resolution.is_stated)
+        space = disentangled(space)
         self._check_size([margin.dimension for margin in space.margins], used)
         return space
 

@@ -55,6 +55,8 @@ class Space(Record, kind="space"):
     #: The terms that no other one holds.
     products: tuple[Term, ...]
     has_axis: bool = False
+    #: Whether its lines, polynomials, factors and their products are to be left unshrunk.
+    is_stated: bool = False
 
     @property
     def axis(self) -> Margin:
