@@ -32,6 +32,8 @@ class Settings(NamedTuple):
     points: int = 256
     rounds: int = 6
     draws: int = 16
+    #: The rounds after which the regressors are fitted.
+    regressions: tuple[int, ...] = (1, 3)
     #: The variances are estimated from at most this many cells, the latest of some series.
     most_cells: int = 1000
     #: The most times that the near and the far layer tell apart. The far one is coarse, so that
@@ -111,14 +113,13 @@ def posterior(cells: Cells, values: Floats, regressors: list[Floats], size: floa
         return np.nan_to_num(logs + (normals**2 - points**2).sum(axis=1) / 2, nan=-1e300)
 
     for turn in range(SETTINGS.rounds):
-        # The first rounds have no regressors, or a season would take the place of a random walk.
-        if regressors and turn >= SETTINGS.rounds // 2:
-            coefficients = design.solved(prior.models(centre))
-            rest = design.less(coefficients)
         points = centre + normals @ np.linalg.cholesky(covariance).T
         shares = _tempered(logs := log_weights(models := prior.models(points)))
         centre = shares @ points
         covariance = (covariance + 2 * (shares * (points - centre).T) @ (points - centre)) / 3
+        # The first rounds have no regressors, or a season would take the place of a random walk.
+        if regressors and turn in SETTINGS.regressions:
+            rest = design.less(coefficients := design.solved(shares @ models))
 
     # Each model has a twin whose level never moves.
     still = log_weights(twins := models * [0, 1, 0, 1, 1, 0, 1, 1])
