@@ -1,7 +1,7 @@
 """Every estimator, with data that suit it, for the tests that hold for all of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import condist
 import numpy as np
@@ -91,6 +91,12 @@ SAVED_CASES = CASES | {
         condist.SplineRegressor(family="negative_binomial"), CASES["poisson"].respond
     ),
     "tweedie": Case(condist.SplineRegressor(family="tweedie")),
+    "ordinal": replace(CASES["classifier"], estimator=condist.SplineClassifier(ordinal=True)),
+    "probit": Case(
+        condist.SplineClassifier(link="probit"),
+        lambda eta, rng: rng.normal(eta) > 0,
+        method="predict_proba",
+    ),
     "competing_cox": Case(condist.SplineCox(), _competing),
     "competing_hazard": Case(condist.SplineHazard(), _competing),
     "partial_order": Case(condist.IsotonicDistributionalRegressor()),

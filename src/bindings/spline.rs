@@ -247,6 +247,8 @@ impl SplineDesign {
         let data: &dyn RowLikelihood = match family.as_str() {
             "gaussian" => with!(families::Gaussian),
             "binomial" => with!(families::Binomial),
+            "probit" => with!(families::Probit),
+            "cloglog" => with!(families::Cloglog),
             "poisson" => with!(families::Poisson),
             "gamma" => with!(families::Gamma),
             "inverse_gaussian" => with!(families::InverseGaussian { guard: parameter }),

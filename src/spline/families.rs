@@ -25,7 +25,7 @@ impl Family for Gaussian {
     }
 }
 
-/// With the logit link. All families below have the log link.
+/// With the logit link.
 pub struct Binomial;
 
 impl Family for Binomial {
@@ -40,6 +40,46 @@ impl Family for Binomial {
     }
 }
 
+/// The binomial family with the probit link.
+pub struct Probit;
+
+impl Family for Probit {
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        let side = |share: f64, z: f64| {
+            let (log, ratio) = if share > 0.0 { log_normal_cdf(z) } else { (0.0, 0.0) };
+            (share * log, share * ratio, share * ratio * (z + ratio))
+        };
+        let (one, zero) = (side(y, eta), side(1.0 - y, -eta));
+        (one.0 + zero.0, one.1 - zero.1, one.2 + zero.2)
+    }
+}
+
+/// The log of the normal distribution function, and its derivative.
+fn log_normal_cdf(z: f64) -> (f64, f64) {
+    let log_density = -0.5 * (z * z + std::f64::consts::TAU.ln());
+    if z < -37.0 {
+        // The function underflows, and Laplace's continued fraction takes over.
+        let ratio = -z - 1.0 / (z + 2.0 / (z + 3.0 / z));
+        return (log_density - ratio.ln(), ratio);
+    }
+    let tail = 0.5 * libm::erfc(z.abs() * std::f64::consts::FRAC_1_SQRT_2);
+    let (cdf, log) = if z < 0.0 { (tail, tail.ln()) } else { (1.0 - tail, (-tail).ln_1p()) };
+    (log, exp(log_density) / cdf)
+}
+
+/// The binomial family with the complementary log-log link.
+pub struct Cloglog;
+
+impl Family for Cloglog {
+    fn derivatives(&self, y: f64, eta: f64) -> (f64, f64, f64) {
+        let rate = exp(eta.min(700.0));
+        let chance = -(-rate).exp_m1();
+        let (ratio, spared) = (rate * (-rate).exp() / chance, (1.0 - y) * rate);
+        (y * chance.ln() - spared, y * ratio - spared, y * ratio * (ratio + rate - 1.0) + spared)
+    }
+}
+
+/// With the log link, as are all families below.
 pub struct Poisson;
 
 impl Family for Poisson {

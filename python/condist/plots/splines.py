@@ -11,6 +11,7 @@ from condist.plots.labels import label_axes, label_categories, legend_text, lite
 from condist.splines.estimators.base import SplineModel
 from condist.splines.estimators.classification import SplineClassifier
 from condist.splines.estimators.regression import SplineRegressor
+from condist.splines.likelihoods.links import LINKS
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.margin import Margin
 from condist.splines.space.tensor import Term
@@ -104,7 +105,7 @@ def plot_component(
     if for_class is not None and for_class not in classes:
         raise ValueError(f"{for_class!r} is none of the classes {list(map(str, classes))}.")
     ax = ax or new_axes(1)[0]
-    if len(classes) > 2 and (for_class is not None or len(names) == 3):
+    if classes and model._function.space.has_axis and (for_class is not None or len(names) == 3):
         k = -1 if for_class is None else classes.index(for_class)
         names, points, value, error = names[:-1], points[:-1], value[..., k], error[..., k]
         title = f"{term}, class {classes[k]}"
@@ -166,8 +167,9 @@ def _draw_rows(
         return
     if isinstance(model, SplineRegressor):
         slopes = model._model.context.family.slope(model.predict(X))
-    elif isinstance(model, SplineClassifier) and len(term) == 1:
-        slopes = model.predict_proba(X).prod(axis=1)
+    elif isinstance(model, SplineClassifier) and len(model.classes_) == 2:
+        sign = 1 if model._outcomes.cuts is None else -1
+        slopes = LINKS[model._outcomes.link].pdf(sign * model.predict_eta(X).value)
     else:
         raise ValueError(
             "Only a regression and a classifier of two classes have partial residuals."
