@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     )
     from condist.splines.estimators.cox import SplineCox as SplineCox
     from condist.splines.estimators.density import SplineDensity as SplineDensity
+    from condist.splines.estimators.effects import average_effect as average_effect
     from condist.splines.estimators.hazard import SplineHazard as SplineHazard
+    from condist.splines.estimators.nested import anova as anova
     from condist.splines.estimators.regression import SplineRegressor as SplineRegressor
     from condist.splines.estimators.spectrum import SplineSpectrum as SplineSpectrum
     from condist.splines.solver.newton import NoMaximumError as NoMaximumError
@@ -41,6 +43,8 @@ _HOMES = {
     "IsotonicDistributionalRegressor": "index.estimators.isotonic",
     "LearnedIndexRegressor": "index.estimators.learned",
     "MonotoneIndexRegressor": "index.estimators.monotone",
+    "anova": "splines.estimators.nested",
+    "average_effect": "splines.estimators.effects",
     "confidence_bands": "index.inference.bands",
     "criterion": "index.search.losses",
     "NoMaximumError": "splines.solver.newton",

@@ -1,7 +1,7 @@
 """A small table that reads well in a terminal and in a notebook."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -22,6 +22,8 @@ class Summary:
     title: str
     columns: Mapping[str, Sequence[Any] | NDArray[Any]]
     notes: Sequence[str] = ()
+    #: The printed headings that differ from the keys of ``columns``. Either finds the column.
+    headings: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def stacked(cls, heading: str, tables: Mapping[Any, Summary]) -> Summary:
@@ -31,14 +33,16 @@ class Summary:
         columns = {name: [v for _, t in items for v in t.columns[name]] for name in first.columns}
         keys = [key for key, table in items for _ in table.columns[label]]
         notes = [f"{key}: {note}" for key, table in items for note in table.notes]
-        return cls(first.title, {label: (), heading: keys} | columns, notes)
+        return replace(first, columns={label: (), heading: keys} | columns, notes=notes)
 
     def __getitem__(self, heading: str) -> NDArray[Any]:
-        return np.asarray(self.columns[heading])
+        keys = {shown: key for key, shown in self.headings.items()}
+        return np.asarray(self.columns[keys.get(heading, heading)])
 
     def _cells(self) -> list[list[str]]:
         texts = ([_format(value, name) for value in own] for name, own in self.columns.items())
-        return [list(self.columns), *map(list, zip(*texts, strict=True))]
+        header = [self.headings.get(name, name) for name in self.columns]
+        return [header, *map(list, zip(*texts, strict=True))]
 
     def __repr__(self) -> str:
         rows = self._cells()

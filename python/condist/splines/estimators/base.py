@@ -24,6 +24,7 @@ from condist.splines.estimators.reports import (
     coefficient_table,
     random_notes,
     random_variances,
+    size_notes,
     term_table,
 )
 from condist.splines.likelihoods.base import Likelihood, Runner, Strength
@@ -143,7 +144,7 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         """
         check_share(confidence, "confidence")
         return coefficient_table(
-            self._model, self._error_freedom, reference or {}, confidence, exponentiate
+            self._model, self._error_freedom, reference or {}, confidence, exponentiate, self._ratio
         )
 
     # Fitting
@@ -219,6 +220,12 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
     @abstractmethod
     def _eta_name(self) -> str:
         """What eta is, in a few words."""
+
+    @property
+    def _ratio(self) -> str:
+        """What the exponential of a coefficient is."""
+        kinds = [kind for kind in ("odds", "hazard") if kind in self._eta_name]
+        return " ".join([*kinds, "ratio"]) if self._eta_name.startswith("log") else "exp(coef)"
 
     @property
     def _function(self) -> FittedFunction:
@@ -299,10 +306,7 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
     def _fit_notes(self) -> list[str]:
         fit = self._model
         value = f"Log-likelihood {fit.log_likelihood:.6g} on {fit.edf:.4g} degrees of freedom."
-        events = "" if fit.events is None else f", with {fit.events:,.0f} events"
-        sizes = [] if fit.rows is None else [f"{fit.rows:,.0f} observations{events}."]
-        return [*sizes, f"{value} AIC {fit.aic:.6g}."]
-        return [f"{value} AIC {fit.aic:.6g}."]
+        return [*size_notes(fit), f"{value} AIC {fit.aic:.6g}."]
 
 
 def _is_cycle(variable: object) -> bool:

@@ -187,7 +187,8 @@ class SplineClassifier(ClassifierMixin, CovariateModel[Outcomes], kind="spline_c
         table = super().coef_table(exponentiate, reference=reference, confidence=confidence)
         if (cuts := self._outcomes.cuts) is None:
             return table
-        fit = replace(self._model, function=cuts.rescaled(-1), cancelled="nothing")
+        function = cuts.rescaled(-1)
+        fit = replace(self._model, function=function, cancelled="nothing", ratio_statistics=None)
         columns = {name: list(values) for name, values in table.columns.items()}
         for k, pair in enumerate(pairwise(self._outcomes.classes)):
             # A cut is minus the intercept, if it is the reference among the cuts.

@@ -1,6 +1,7 @@
 """The numbers that go into a paper: contrasts with their errors, and tests of terms."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -26,6 +27,7 @@ def coefficient_table(
     reference: Mapping[Any, Any],
     confidence: float,
     exponentiate: bool,
+    ratio: str = "ratio",
 ) -> Summary:
     """Treatment contrasts, with Student's t on ``freedom`` degrees of freedom."""
     function, found = fit.function, list(_contrasts(fit, reference))
@@ -36,20 +38,33 @@ def coefficient_table(
     ]
     values = contrasts @ function.coefficients
     errors = np.sqrt(np.maximum(((contrasts @ function.covariance) * contrasts).sum(axis=1), 0))
+    columns = wald_columns(values, errors, freedom, confidence, exponentiate)
+    columns["p"] = np.where(np.isnan(ratios), columns["p"], ratios)
+    notes = [*size_notes(fit), *fit.notes]
+    table = Summary("Coefficients", {"column": [name for name, *_ in found]} | columns, notes)
+    shown = {"coef": ratio, "std err": "std err of log"}
+    return replace(table, headings=shown) if exponentiate else table
+
+
+def wald_columns(
+    values: Floats, errors: Floats, freedom: float, confidence: float, exponentiate: bool = False
+) -> dict[str, Any]:
     reach = stdtrit(freedom, (1 + confidence) / 2) * errors
     with np.errstate(all="ignore"):
         scores, shown = values / errors, np.exp if exponentiate else np.asarray
-        columns = {
-            "column": [name for name, *_ in found],
+        return {
             "coef": shown(values),
             "std err": errors,
             "z" if freedom == np.inf else "t": scores,
-            "p": np.where(np.isnan(ratios), 2 * stdtr(freedom, -np.abs(scores)), ratios),
+            "p": 2 * stdtr(freedom, -np.abs(scores)),
             f"lower {100 * confidence:g}%": shown(values - reach),
             f"upper {100 * confidence:g}%": shown(values + reach),
         }
-    notes = ["Coefficients and limits are ratios; errors are of their logs."] * exponentiate
-    return Summary("Coefficients", columns, [*notes, *fit.notes])
+
+
+def size_notes(fit: Fit[Any]) -> list[str]:
+    events = "" if fit.events is None else f", with {fit.events:,.0f} events"
+    return [] if fit.rows is None else [f"{fit.rows:,.0f} observations{events}."]
 
 
 def term_table(fit: Fit[Any], terms: Mapping[str, Term], freedom: float) -> dict[str, list[Any]]:
@@ -101,7 +116,7 @@ def _term_test(component: FittedFunction, shares: Floats, freedom: float) -> flo
     rivals = max(sum(ROUGH in each for each in parts) - 1, 0) * is_shrunk
     shares, most = np.append(shares, np.ones(rivals)), len(scores) + rivals
     degrees = min(shares.sum() ** 2 / (shares @ shares), most)
-    return _tail(scores @ scores / min(shares.sum(), most), degrees, freedom)
+    return f_tail(scores @ scores / min(shares.sum(), most), degrees, freedom)
 
 
 def _ratio_test(fit: Fit[Any], term: Term, freedom: float) -> float:
@@ -110,10 +125,10 @@ def _ratio_test(fit: Fit[Any], term: Term, freedom: float) -> float:
     if fit.ratio_statistics is None or own.start == own.stop:
         return np.nan
     degrees = max(round(fit.freedom[own].sum()), 1)
-    return _tail(fit.ratio_statistics[own.start] / degrees, degrees, freedom)
+    return f_tail(fit.ratio_statistics[own.start] / degrees, degrees, freedom)
 
 
-def _tail(ratio: float, degrees: float, freedom: float) -> float:
+def f_tail(ratio: float, degrees: float, freedom: float) -> float:
     """The upper tail of the F distribution."""
     return float(
         chdtrc(degrees, ratio * degrees) if freedom == np.inf else fdtrc(degrees, freedom, ratio)

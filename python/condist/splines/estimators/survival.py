@@ -239,6 +239,16 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
         is_known = is_known.all(axis=0) if shares is None else is_known.all(axis=(0, 1))
         return np.where(is_known, found, np.nan)
 
+    def _restricted_mean(
+        self, matrix: Floats, shares: Floats, horizon: float
+    ) -> tuple[float, float]:
+        """A weighted sum of the rows' restricted means, and its standard error."""
+        every, times = np.ones(len(self._by_cause())), np.array([horizon])
+        error = self._payoff_errors(matrix, times, lambda lost: lost, every, shares)[0, 0]
+        if np.isnan(error):
+            raise ValueError(f"The horizon {horizon:g} lies past the follow-up of some rows.")
+        return float(shares @ self._first_event(matrix).restricted_mean(horizon)), error
+
     def _band(
         self,
         matrix: Floats,

@@ -40,7 +40,8 @@ class Ordinal(Likelihood[FittedFunction]):
         count, weights = len(self._totals) - 1, data.row_weights
         names = tuple(map(str, range(count)))
         cuts = Margin.from_levels(CUT, None, "factor", np.arange(float(count)), names)
-        joint = Space((*space.margins, cuts), (*space.products, (len(space.margins),)))
+        margins, products = (*space.margins, cuts), (*space.products, (len(space.margins),))
+        joint = replace(space, margins=margins, products=products)
         own, of_cuts = joint.positions(space.slices), joint.slices[len(space.margins),]
         # Each row stands twice in the design: at the cut below its class, and at the one above.
         below, above = np.maximum(np.arange(count + 1) - 1, 0), np.r_[:count, count - 1]
@@ -84,7 +85,7 @@ class Ordinal(Likelihood[FittedFunction]):
         found = self._maximise(
             joint, Objective(evaluate, start, data.size), gram, penalty, sandwich
         )
-        whole, pairs = found.function, np.ix_(own, own)
+        whole, pairs, ratios = found.function, np.ix_(own, own), found.ratio_statistics
         function = FittedFunction(
             space, whole.coefficients[own], whole.covariance[pairs], whole.inner_product[pairs]
         )
@@ -94,6 +95,7 @@ class Ordinal(Likelihood[FittedFunction]):
             cancelled="constant",
             freedom=found.freedom[own],
             prior_variances=found.prior_variances[own],
+            ratio_statistics=None if ratios is None else ratios[own],
             extra_parameters=count - 1,
         )
 

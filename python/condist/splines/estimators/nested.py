@@ -1,0 +1,86 @@
+"""Tests of spline models against smaller ones that they hold."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from condist._summary import Summary
+from condist.splines.estimators.base import SplineModel
+from condist.splines.estimators.reports import f_tail
+from condist.splines.likelihoods.fit import Fit
+from condist.splines.space.tensor import Space
+
+
+def anova(*models: SplineModel[Any]) -> Summary:
+    """Test each of some nested spline models against the one before it.
+
+    The test is the likelihood ratio's, or the F test if the family has a dispersion. With sandwich
+    errors, as under weights or groups, it is Wald's test of what the larger model adds. It is
+    approximate for penalised terms. ``summary()`` has the tests of random effects.
+
+    Parameters
+    ----------
+    *models : fitted spline models
+        Of one kind and family, and fitted to the same rows. They may come in any order.
+    """
+    if len(models) < 2 or not all(isinstance(model, SplineModel) for model in models):
+        raise TypeError("anova takes two or more fitted spline models.")
+    if len({(type(m), m._eta_name, getattr(m, "family", ""), m._model.rows) for m in models}) > 1:
+        raise ValueError("The models must be of one kind and family, and fitted to the same rows.")
+    ordered = sorted(models, key=lambda model: model._function.space.dimension)
+    tests = [
+        (np.nan,) * 3,
+        *(_test(a._model, b._model, b._error_freedom) for a, b in pairwise(ordered)),
+    ]
+    columns = {
+        "model": [str(model._model.terms) for model in ordered],
+        "edf": [model._model.edf for model in ordered],
+        "log-likelihood": [model._model.log_likelihood for model in ordered],
+        "AIC": [model._model.aic for model in ordered],
+    }
+    tested = dict(zip(("chi-square", "df", "p"), zip(*tests, strict=True), strict=True))
+    return Summary("Tests of nested models", columns | tested)
+
+
+def _test(small: Fit[Any], large: Fit[Any], freedom: float) -> tuple[float, float, float]:
+    function, is_added = large.function, _added(small.function.space, large.function.space)
+    shares = [np.clip(f, 0, 1) for f in (small.freedom, large.freedom)]
+    if large.clusters or large.effect or small.effect or getattr(large.context, "scale", None):
+        values, covariance = function.coefficients[is_added], function.covariance[is_added]
+        unit = np.sqrt(np.maximum(covariance[:, is_added].diagonal(), 1e-300))
+        correlation = covariance[:, is_added] / np.outer(unit, unit)
+        statistic = values / unit @ np.linalg.lstsq(correlation, values / unit, 1e-10)[0]
+        degrees = shares[1][is_added].sum()
+    else:
+        statistic = 2 * (large.log_likelihood - small.log_likelihood) / large.weight_unit
+        if np.isfinite(freedom):
+            gain = small.context.deviance - large.context.deviance
+            statistic = gain / large.context.dispersion / large.weight_unit
+        # A coefficient that keeps the share s of its estimate gains 2 s - s^2 by chance.
+        degrees = shares[1] @ (2 - shares[1]) - shares[0] @ (2 - shares[0])
+    statistic, degrees = max(float(statistic), 0), max(float(degrees), 1)
+    return statistic, degrees, f_tail(statistic / degrees, degrees, freedom)
+
+
+def _added(small: Space, large: Space) -> Any:
+    """Which coefficients are new. A margin's smoothest functions come first, and are shared."""
+
+    def sizes(space: Space) -> list[dict[str, int]]:
+        return [
+            {space.margins[j].label: space.margins[j].rank - 1 for j in t} for t in space.slices
+        ]
+
+    known, marks = {frozenset(own): own for own in sizes(small)}, []
+    if lost := known.keys() - {*map(frozenset, sizes(large))}:
+        names = sorted(":".join(sorted(term)) for term in lost)
+        raise ValueError(f"The models are not nested: the larger one lacks {names}. Compare aic_.")
+    for term in large.slices:
+        margins = [large.margins[j] for j in term]
+        is_new = np.ones([margin.rank - 1 for margin in margins], bool)
+        if (own := known.pop(frozenset(margin.label for margin in margins), None)) is not None:
+            is_new[tuple(slice(own[margin.label]) for margin in margins)] = False
+        marks.append(is_new.ravel())
+    if not (is_added := np.concatenate(marks)).any():
+        raise ValueError("The models have the same fixed effects, so there is nothing to test.")
+    return is_added
