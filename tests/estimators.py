@@ -91,6 +91,7 @@ SAVED_CASES = CASES | {
         condist.SplineRegressor(family="negative_binomial"), CASES["poisson"].respond
     ),
     "tweedie": Case(condist.SplineRegressor(family="tweedie")),
+    "scale": Case(condist.SplineRegressor(scale=condist.terms.spline(0))),
     "ordinal": replace(CASES["classifier"], estimator=condist.SplineClassifier(ordinal=True)),
     "probit": Case(
         condist.SplineClassifier(link="probit"),

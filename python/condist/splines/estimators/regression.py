@@ -1,5 +1,6 @@
 """Generalised regression: eta is the mean of the response, or its log."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from condist.data.arguments import as_array
 from condist.data.blank_rows import skips_blank_rows
 from condist.distributions import Distributions
 from condist.forecast.answers import central_interval
+from condist.sampling.times import has_level
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.estimators.unseen import outlook, predictive, with_level
 from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
@@ -20,6 +22,7 @@ from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, Inve
 from condist.splines.likelihoods.family import Family
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Noise, Regression
+from condist.splines.selection.scale import DoubleRegression, dispersions_of
 from condist.storage import State
 from condist.terms import Terms
 
@@ -47,6 +50,11 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     offset : column, optional
         A column of X that is a known part of eta, such as the log of an exposure. It takes no
         default term, and travels with X through pipelines, searches and scorers.
+    scale : Terms, "auto" or None, default="auto"
+        Terms for the log of the dispersion, in the Gaussian, Gamma, inverse Gaussian and Tweedie
+        families. None is one dispersion for all rows. So is "auto", except that with the default
+        terms and penalty it fits default terms if held-out rows clearly prefer them, and leaves
+        the mean as it is.
 
     Attributes
     ----------
@@ -54,6 +62,8 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     dispersion_ : float
         Pearson's estimate, which for the Gaussian family is the variance. For the Poisson it is 1,
         unless the counts are clearly overdispersed; forecasts are then negative binomial.
+    scale_ : SplineRegressor or None
+        The model that predicts each row's dispersion. ``dispersion_`` is then their mean.
     deviance_ : float
         The weighted sum of the squared deviance residuals.
     theta_, power_ : float
@@ -66,6 +76,10 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     >>> SplineRegressor().fit(x, np.sin(x[:, 0])).predict([[1.0]]).round(3)
     array([0.841])
     """
+
+    # For a subclass that was saved before this was a parameter.
+    scale: Terms | str | None = "auto"
+    scale_: SplineRegressor | None
 
     def __init__(
         self,
@@ -80,6 +94,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         time: str | int | None = "auto",
         series: Series = "auto",
         offset: str | int | None = None,
+        scale: Terms | str | None = "auto",
     ) -> None:
         super().__init__(
             terms,
@@ -93,6 +108,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         self.series = series
         self.family = family
         self.offset = offset
+        self.scale = scale
 
     def fit(
         self,
@@ -111,6 +127,10 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         """
         check_choice(self.family, "family", _FAMILIES)
         family = _FAMILIES[self.family]
+        if not isinstance(self.scale, Terms | None) and self.scale != "auto":
+            raise TypeError(f"scale must be 'auto', None or made with terms, not {self.scale!r}.")
+        if isinstance(self.scale, Terms) and not family.has_dispersion:
+            raise ValueError(f"The {family.name} family has no dispersion, so it takes no scale.")
         if offset is not None and self.offset is not None:
             raise ValueError(_TWO_OFFSETS)
         check_aligned({"X": X, "trials": trials})
@@ -121,7 +141,9 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
             _check_support(family, data.target)
             if (sizes := _read_trials(family, trials, len(as_array(y, "y")))) is not None:
                 family, sizes = Binomial(True), sizes if data.rows is None else sizes[data.rows]
-            fit = self._select(Regression(data, runner, family, sizes))
+            fit = self._with_scale(Regression(data, runner, family, sizes))
+            if (scale := fit.context.scale) is not None:
+                sizes = fit.context.dispersion / dispersions_of(scale, data.matrix)
             return self._adopt(with_level(fit, data, sizes, is_mixed=not self.terms))
 
     def predict(self, X: Table, *, offset: ArrayLike | None = None) -> Floats:
@@ -158,6 +180,8 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         sizes = _read_trials(family, trials, len(mean))
         if sizes is None and family == Binomial(True):
             raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
+        if noise.scale is not None:
+            noise = replace(noise, dispersion=dispersions_of(noise.scale, matrix))  # type: ignore[arg-type]
         return predictive(noise, mean, self._eta_errors(matrix), ahead, sizes)
 
     def predict_interval(
@@ -190,6 +214,28 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
         )
         return values if sizes is None or kind == "response" else values * np.sqrt(sizes)
 
+    def _with_scale(self, likelihood: Regression) -> Fit[Noise]:
+        def errors(fit: Fit[Noise], matrix: Floats) -> Floats:
+            return SplineRegressor(n_jobs=self.n_jobs)._adopt(fit)._eta_errors(matrix)
+
+        fit = self._select(likelihood)
+        both = DoubleRegression(likelihood, self._strength, self._select, errors)
+        if isinstance(self.scale, Terms):
+            return both.fit(fit, self.scale)
+        is_default = self.scale is not None and self.terms is None and self._strength is None
+        # In a series, the level has a model of its own for how the variance changes.
+        is_open = is_default and likelihood.family.has_dispersion and not has_level(likelihood.data)
+        return both.fit(fit, None) if is_open and both.is_needed(fit) else fit
+
+    def _used_columns(self, labels: list[str]) -> list[int]:
+        used = super()._used_columns(labels)
+        if isinstance(self.scale, Terms):
+            used += SplineRegressor(self.scale)._used_columns(labels)
+        return used
+
+    def _known_levels(self) -> list[tuple[int | None, Floats | None]]:
+        return super()._known_levels() + (self.scale_._known_levels() if self.scale_ else [])
+
     def _eta_errors(self, matrix: Floats) -> Floats:
         if (effect := self._model.effect) is not None:
             return effect.estimate(self._function, matrix).standard_error
@@ -197,7 +243,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
 
     def _mean(self, eta: Floats, matrix: Floats, offset: ArrayLike | None) -> Floats:
         fit = self._model
-        if fit.schema.complete:
+        if fit.schema.complete and fit.context.has_offset:
             if offset is not None:
                 raise ValueError(_TWO_OFFSETS)
             eta += matrix[:, fit.schema.complete[0]]
@@ -213,7 +259,8 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
     def _attributes(self, model: Fit[Noise]) -> State:
         noise = model.context
         found = {"dispersion_": noise.dispersion, "deviance_": noise.deviance}
-        return super()._attributes(model) | found | noise.family.attributes
+        scale = noise.scale and SplineRegressor(family="gamma", scale=None)._adopt(noise.scale)
+        return super()._attributes(model) | found | {"scale_": scale} | noise.family.attributes
 
     @property
     def _error_freedom(self) -> float:

@@ -112,6 +112,10 @@ class Tweedie(Family, kind="tweedie"):
         problem, up = super().standardise(data), 2 - self.power
         return problem._replace(saturated=data.total(problem.y**up) / (up * (up - 1)))
 
+    def squares(self, y: Floats, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        # With many zeros, the deviance would be biased.
+        return self.residuals(y, mean, "pearson") ** 2, np.ones(len(y))
+
     def refitted(self, y: Floats, mean: Floats, data: Dataset, edf: float) -> Self:
         """By maximum likelihood, with the dispersion's bias from the fitted means taken out."""
         is_positive, weights = y > 0, data.row_weights / data.size

@@ -101,6 +101,12 @@ class Gamma(Family, kind="gamma"):
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
         return 2 * (y / mean - 1 - np.log(y / mean))
 
+    def squares(self, y: Floats, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        # The deviance's mean over the dispersion, which past this shape is 1.
+        shape = np.minimum(1 / dispersion, 1e7)
+        excess = 2 * shape * (np.log(shape) - digamma(shape))
+        return self.unit_deviance(y, mean) / excess, excess
+
     def standardise(self, data: Dataset) -> Standardised:
         problem = super().standardise(data)
         return problem._replace(saturated=-data.size - data.total(np.log(problem.y)))
@@ -115,6 +121,12 @@ class Gamma(Family, kind="gamma"):
 
     def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
         return parametric.GammaDistributions(mean, dispersion)
+
+
+class Dispersion(Gamma, kind="dispersion"):
+    """That of the squared residuals of another regression."""
+
+    eta_name = "log of the dispersion"
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,10 @@ class Family(Record, ABC):
             return np.sign(y - mean) * np.sqrt(np.maximum(self.unit_deviance(y, mean), 0))
         return (y - mean) / (self.deviation(mean) if kind == "pearson" else 1)
 
+    def squares(self, y: Floats, mean: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        """Responses and weights whose Gamma regression estimates the dispersion."""
+        return self.unit_deviance(y, mean), np.ones(len(y))
+
     def refitted(self, y: Floats, mean: Floats, data: Dataset, edf: float) -> Self:
         """The family with its own parameters estimated, given means that took ``edf`` to fit."""
         return self

@@ -72,7 +72,7 @@ class Fit[Context](Record, kind="spline_fit"):
     #: At the coefficients of a term that has no maximum, the chi-square of its likelihood ratio.
     ratio_statistics: Floats | None = None
     #: How many parameters of the family were estimated beside the function.
-    extra_parameters: int = 0
+    extra_parameters: float = 0
     #: The numbers of observations and of their events, where those are known.
     rows: float | None = None
     events: float | None = None

@@ -21,7 +21,7 @@ class QuasiLikelihood[Context](Likelihood[Context]):
     """That of McCullagh and Nelder (1989), on a standardised response."""
 
     family: Family
-    #: For proportions, the number of trials in each row.
+    #: Each row's known precision, which for proportions is its number of trials.
     trials: Floats | None = None
 
     @cached_property

@@ -51,6 +51,8 @@ class Noise(Record, kind="noise"):
     level: Level | None = None
     #: Whether the mean follows the level. Otherwise their distance counts as error.
     follows_level: bool = True
+    #: The fit whose mean is each row's dispersion, if they differ.
+    scale: Fit[Noise] | None = None
 
 
 @dataclass(frozen=True)
@@ -207,7 +209,7 @@ class Regression(QuasiLikelihood[Noise]):
             return 1.0, np.inf
         pearson = found.deviance if family.is_quadratic else self._pearson(mean())
         freedom = max(size - found.edf, 1)
-        dispersion = family.fitted_dispersion or pearson / freedom
+        dispersion = (self.trials is None and family.fitted_dispersion) or pearson / freedom
         if found.clusters:
             freedom = min(freedom, found.clusters - 1)
             if family.is_quadratic:
@@ -229,7 +231,7 @@ class Regression(QuasiLikelihood[Noise]):
     def _log_likelihood(self, found: Maximum) -> float:
         """With the constants that the solver leaves out."""
         value = self.family.log_likelihood(found.value, self._problem, self.data)
-        if (trials := self.trials) is None:
+        if (trials := self.trials) is None or self.family.has_dispersion:
             return value
         ones = self.data.target * trials
         return value - self.data.total(betaln(ones + 1, trials - ones + 1) + np.log1p(trials))

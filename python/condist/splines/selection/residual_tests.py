@@ -58,7 +58,7 @@ def suggested_pairs(
     for start in range(0, len(data), _SLAB):
         rows = slice(start, start + _SLAB)
         columns = [data.matrix[rows, margin.column] for margin in margins]
-        features = np.hstack(list(map(_smoothest, margins, columns, strict=False)))
+        features = np.hstack(list(map(smoothest, margins, columns, strict=False)))
         squares = features**2
         scores = scores + [(features.T * part) @ features for part in first[:, rows]]
         variances = variances + [(squares.T * part) @ squares for part in second[:, rows]]
@@ -102,7 +102,7 @@ def _moments(data: Dataset, residuals: Floats, cluster_effect: float) -> tuple[F
     return data.row_weights * residuals, cluster_effect * score_variances(data, residuals)
 
 
-def _smoothest(margin: Margin, values: Floats) -> Floats:
+def smoothest(margin: Margin, values: Floats) -> Floats:
     """The first spectral functions after the constant, padded with zeros."""
     local = np.zeros((margin.dimension, _FEATURES))
     if len(margin.level_names) <= _MOST_LEVELS:
