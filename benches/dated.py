@@ -25,14 +25,14 @@ SIMPLE = "untimed", "calendar", "undated", "lightgbm"
 UNSEEN = {
     "births": "mosaicData Births78 births date",
     "cities": "mosaicData Weather high_temp date city avg_humidity",
-    "riders": "modeldata Chicago ridership date temp",
+    "sugar": "stevedata sugar_price value date category",
     "newborns": "mosaicData Gestation wt date gestation parity age",
     "solar": "openintro solar kwh date location",
-    "returns": "openintro sp500_1950_2018 Volume Date",
+    "volume": "openintro sp500_1950_2018 Volume Date",
     "pizzas": "gt pizzaplace price date size type",
-    "approval": "openintro approval approve date",
-    "jobs": "ggplot2 economics uempmed date psavert",
-    "drinks": "modeldata drinks S4248SM144NCEN date",
+    "dow": "stevedata DJIA value date",
+    "oil": "stevedata commodity_prices oil_brent date oil_dubai coffee_arabica",
+    "returns": "causaldata google_stock Google_Return Date SP500_Return",
 }
 
 

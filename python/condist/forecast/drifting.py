@@ -18,7 +18,7 @@ from condist.distributions.curves import (
     ResponseScale,
 )
 from condist.distributions.derived import ConcatenatedDistributions
-from condist.forecast.level import Latent, Level
+from condist.forecast.level import Latent, Level, Outlook
 from condist.sampling.subsamples import thinned
 from condist.sampling.times import has_level
 from condist.storage import Record
@@ -60,7 +60,7 @@ class DensityLevel(Record, kind="density_level"):
             return own
         table = np.maximum.accumulate(_latent(self.scale, own[is_moved].quantiles(LEVELS)), axis=1)
         curves = replace(QuantileDistributions.through(LEVELS, table), scale=self.scale)
-        moved = curves.drifted(*(values[is_moved] for values in outlook))
+        moved = self.level.moved(curves, Outlook(*(values[is_moved] for values in outlook)))
         if is_moved.all():
             return moved
         return ConcatenatedDistributions((own[~is_moved], moved), is_moved.astype(np.intp))

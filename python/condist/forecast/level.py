@@ -9,12 +9,14 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from condist._typing import Floats, Integers, Table
 from condist._warn import warn
 from condist.data import Dataset
 from condist.data.clock import Clock
 from condist.data.find_clock import span_of
+from condist.distributions.curves import QuantileDistributions
 from condist.forecast.slopes import Slopes
 from condist.forecast.structural import SETTINGS
 from condist.forecast.tracks import Smoothed, Tracks
@@ -101,6 +103,8 @@ class Level(Record, kind="level"):
     handover: float = 0.0
     #: Columns that are 0 in the base.
     zeroed: tuple[int, ...] = ()
+    #: Whether the level's error has the shape of each forecast, and is not normal.
+    keeps_shape: bool = False
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -142,7 +146,7 @@ class Level(Record, kind="level"):
     ) -> tuple[Self, Smoothed]:
         harmonics = self._harmonics(data)
         held = replace(data, time=data.times.clip(*self.ends))
-        slopes = Slopes.fit(held, places.units, values - bases, bases, harmonics)
+        slopes = Slopes.fit(held, places.units, values - bases, bases)
         bases = bases + slopes(data.matrix, bases)[0]
         far, smoothed = Layer.fit(places, values - bases, harmonics)
         handover = SETTINGS.handover / len(np.unique_values(places.times))
@@ -152,9 +156,12 @@ class Level(Record, kind="level"):
     def _places(self, data: Dataset, most: int) -> Places:
         """Neighbouring times are merged, until there are at most so many."""
         times, ranks = np.unique(self._scaled(data.times).clip(0, 1), return_inverse=True)
-        bins = np.arange(len(times))[::-1] // -(-len(times) // most)
-        times = (np.bincount(bins, times) / np.bincount(bins))[bins][ranks]
-        return Places(self._units(data.matrix), times, data.row_weights, float(data.counts.sum()))
+        if len(times) > most:
+            bins = np.unique_inverse(np.floor((1 - times) * (most - 1e-6))).inverse_indices
+            times = (np.bincount(bins, times) / np.bincount(bins))[bins]
+        return Places(
+            self._units(data.matrix), times[ranks], data.row_weights, float(data.counts.sum())
+        )
 
     def _harmonics(self, data: Dataset) -> list[Floats]:
         return self.clock.calendar.harmonics(data.times)
@@ -213,6 +220,19 @@ class Level(Record, kind="level"):
             found[2] *= np.maximum(self.spread.at(*place)[0], 0.25) ** 4
         found = np.where(is_known, found, own)
         return Outlook(found[0] - centres, *found[1:])
+
+    def moved(self, own: QuantileDistributions, outlook: Outlook) -> QuantileDistributions:
+        """At each level, the distances from the median add in squares, as normal ones do."""
+        shifts, variances, shares = outlook
+        if self.keeps_shape or not variances.any():
+            return own.drifted(*outlook)
+        scaled = own.drifted(shifts, 0 * variances, shares).latent
+        medians, scores = scaled.median()[:, None], ndtri(own.levels)
+        distances = np.hypot(
+            scaled.quantiles(own.levels) - medians, np.outer(np.sqrt(variances), scores)
+        )
+        curves = QuantileDistributions.through(own.levels, medians + np.sign(scores) * distances)
+        return replace(curves, scale=own.scale, n_jobs=own.n_jobs)
 
 
 def _relative_roots(data: Dataset, errors: Floats, spreads: Floats) -> Floats:

@@ -17,6 +17,8 @@ from condist.storage import Record
 
 #: With more numeric columns, their linear effects are left to the model.
 _MOST_COLUMNS = 40
+#: The squared correlation, within stretches, above which two columns run in step.
+_IN_STEP = 0.9
 #: The ridge penalties to choose from, relative to each column's sum of squares.
 _PENALTIES = 10.0 ** np.arange(3, -7, -0.5)
 
@@ -34,10 +36,8 @@ class Slopes(Record, kind="slopes"):
     last_errors: Floats
 
     @classmethod
-    def fit(
-        cls, data: Dataset, units: Integers, values: Floats, bases: Floats, beside: list[Floats]
-    ) -> Self:
-        """Ridge regression, ``beside`` other rows of regressors, and validated on the stretches."""
+    def fit(cls, data: Dataset, units: Integers, values: Floats, bases: Floats) -> Self:
+        """Ridge regression, beside a linear trend, and validated on the stretches."""
         is_taken = np.array(data.schema.kinds) == "numbers"
         is_taken[
             [j for j in (data.timed_clock.column, *data.timed_clock.series) if j is not None]
@@ -49,9 +49,7 @@ class Slopes(Record, kind="slopes"):
 
         stretches = contiguous_parts(data.times, data.row_weights, FOLDS)
         cells = np.unique_inverse(units * FOLDS + stretches).inverse_indices
-        table = np.vstack(
-            [own, *beside, _spanned(data.times, np.array(np.minmax(data.times))), values]
-        )
+        table = np.vstack([own, _spanned(data.times, np.array(np.minmax(data.times))), values])
         shares = data.row_weights / np.bincount(cells, data.row_weights)[cells]
         table -= np.array([np.bincount(cells, shares * row) for row in table])[:, cells]
         table *= np.sqrt(data.row_weights)
@@ -60,6 +58,8 @@ class Slopes(Record, kind="slopes"):
         )
         whole = grams.sum(axis=0)
         sizes = whole.diagonal()[:-1] + 1e-9 * data.size
+        # A column that runs in step with the time has no effect that a trend could not have.
+        sizes[:-1] *= np.where(whole[-2, :-2] ** 2 > _IN_STEP * sizes[:-1] * sizes[-1], 1e12, 1)
         ridges = np.array(
             [
                 np.diag(sizes * np.where(np.arange(len(sizes)) < len(own), p, 1e-2))

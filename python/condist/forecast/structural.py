@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.ndimage import median_filter
-from scipy.special import expit, logsumexp, ndtri, softmax
+from scipy.special import logsumexp, ndtri, softmax
 from scipy.stats import qmc
 
 from condist import _core
@@ -32,8 +32,8 @@ class Settings(NamedTuple):
     points: int = 256
     rounds: int = 6
     draws: int = 16
-    #: The rounds after which the regressors are fitted.
-    regressions: tuple[int, ...] = (1, 3)
+    #: For each of two searches, the rounds before which the regressors are fitted.
+    regressions: tuple[tuple[int, ...], ...] = ((0, 2, 4), (2, 4))
     #: The variances are estimated from at most this many cells, the latest of some series.
     most_cells: int = 1000
     #: The most times that the near and the far layer tell apart. The far one is coarse, so that
@@ -94,41 +94,51 @@ class Posterior(NamedTuple):
     coefficients: Floats
     #: The mean of each cell less the regression, with outliers pulled in.
     values: Floats
+    log_evidence: float
 
 
 def posterior(cells: Cells, values: Floats, regressors: list[Floats], size: float) -> Posterior:
-    """Adaptive importance sampling of the variances, in turn with generalised least squares.
+    """``regressors`` are groups of rows, each of which is shrunk as the data prefer.
 
-    ``regressors`` are groups of rows, each of which is shrunk as the data prefer. The values have
-    a variance of about 1, and ``size`` counts their observations.
+    The values have a variance of about 1, and ``size`` counts their observations. A season can
+    pass for a wandering level and the reverse, so one search starts with each, and the evidence
+    decides.
     """
-    design, prior, normals = Design.of(cells, values, regressors), Prior.of(cells), _normals()
+    design = Design.of(cells, values, regressors)
+    starts = SETTINGS.regressions if regressors else [()]
+    return max((_sampled(design, rounds, size) for rounds in starts), key=lambda p: p.log_evidence)
+
+
+def _sampled(design: Design, regressions: tuple[int, ...], size: float) -> Posterior:
+    """Adaptive importance sampling of the variances, with least squares before some rounds."""
+    cells, prior, normals = design.cells, Prior.of(design.cells), _normals()
     (sampled, series), centre = _latest(cells), np.zeros(len(prior.centres))
-    covariance, coefficients = np.eye(len(centre)), np.zeros(len(design.groups))
-    rest = design.less(coefficients)
+    covariance, average = np.eye(len(centre)), prior.models(centre)
+    rest = design.less(np.zeros(len(design.groups)))
 
     def log_weights(models: Floats) -> Floats:
         logs = _log_likelihoods(series, rest.means[sampled], models)[0]
         logs += rest.log_likelihoods(models[:, -1], size - len(cells.times))
-        return np.nan_to_num(logs + (normals**2 - points**2).sum(axis=1) / 2, nan=-1e300)
+        logs += (normals**2 - points**2).sum(axis=1) / 2 + np.log(root.diagonal()).sum()
+        return np.nan_to_num(logs, nan=-1e300)
 
     for turn in range(SETTINGS.rounds):
-        points = centre + normals @ np.linalg.cholesky(covariance).T
+        rest = design.less(*design.solved(average)) if turn in regressions else rest
+        points = centre + normals @ (root := np.linalg.cholesky(covariance)).T
         shares = _tempered(logs := log_weights(models := prior.models(points)))
-        centre = shares @ points
+        centre, average = shares @ points, shares @ models
         covariance = (covariance + 2 * (shares * (points - centre).T) @ (points - centre)) / 3
-        # The first rounds have no regressors, or a season would take the place of a random walk.
-        if regressors and turn in SETTINGS.regressions:
-            rest = design.less(coefficients := design.solved(shares @ models))
 
     # Each model has a twin whose level never moves.
     still = log_weights(twins := models * [0, 1, 0, 1, 1, 0, 1, 1])
-    chance = expit(logsumexp(still) - logsumexp(logs) + np.log(SETTINGS.odds_of_no_change))
-    shares = np.r_[(1 - chance) * shares, chance * softmax(still)]
+    evidences = np.array([logsumexp(logs), logsumexp(still) + np.log(SETTINGS.odds_of_no_change)])
+    shares = (softmax(evidences)[:, None] * [shares, softmax(still)]).ravel()
     drawn = np.cumsum(shares).searchsorted((np.arange(SETTINGS.draws) + 0.5) / SETTINGS.draws)
     models = np.vstack([models, twins])[drawn]
     scales = _log_likelihoods(cells.series, rest.means, models)[1]
-    return Posterior(models, scales, coefficients, rest.means)
+    return Posterior(
+        models, scales, rest.coefficients, rest.means, logsumexp(evidences) - rest.cost
+    )
 
 
 class Rest(NamedTuple):
@@ -136,6 +146,9 @@ class Rest(NamedTuple):
 
     means: Floats
     squares: float
+    coefficients: Floats
+    #: Minus the log of the regression's Occam factor.
+    cost: float
 
     def log_likelihoods(self, noises: Floats, freedom: float) -> Floats:
         return -(self.squares / noises + max(freedom, 0) * np.log(noises)) / 2
@@ -156,25 +169,28 @@ class Design:
         table = np.vstack([*regressors, values])
         means = np.array([cells.means(row) for row in table])
         table -= means[:, cells.owners]
-        groups = np.repeat(np.arange(len(regressors)), [len(group) for group in regressors])
-        return cls(cells, groups.astype(np.intp), means, (table * cells.row_weights) @ table.T)
+        groups = np.repeat(np.arange(len(regressors)), [len(group) for group in regressors] or 0)
+        within = (table * cells.row_weights) @ table.T
+        # Within a cell, a slow wave is a straight line, which the level would mimic.
+        excess = np.bincount(groups, (within.diagonal() - means**2 @ cells.weights)[:-1])
+        is_fast = np.append(excess[groups] > 0, True)
+        return cls(cells, groups, means, within * np.outer(is_fast, is_fast))
 
-    def less(self, coefficients: Floats) -> Rest:
+    def less(self, coefficients: Floats, cost: float = 0.0) -> Rest:
         contrast = np.append(-coefficients, 1)
         squares = max(float(contrast @ self.within @ contrast), 0)
-        return Rest(_without_outliers(contrast @ self.means, self.cells.units), squares)
+        return Rest(
+            _without_outliers(contrast @ self.means, self.cells.units), squares, coefficients, cost
+        )
 
-    def solved(self, model: Floats) -> Floats:
+    def solved(self, model: Floats) -> tuple[Floats, float]:
         """Ridge regression, with each group's penalty by MacKay's (1992) updates.
 
         A group pays for one more degree of freedom than it has, so that a weak one vanishes.
         """
         white = self.means.copy()
         _core.kalman_whiten(self.cells.series, model, white)
-        # Within a cell, a slow wave is a straight line, which the level would mimic.
-        is_fast = self.within.diagonal() > self.means**2 @ self.cells.weights
-        is_fast[-1] = True
-        products = white @ white.T + self.within * np.outer(is_fast, is_fast) / model[-1]
+        products = white @ white.T + self.within / model[-1]
         gram, cross = products[:-1, :-1], products[:-1, -1]
         precisions = np.ones(self.groups[-1] + 1)
         for _ in range(SETTINGS.rounds * 2):
@@ -184,7 +200,8 @@ class Design:
             noise = max(products[-1, -1] - coefficients @ cross, 1e-12) / len(self.cells.owners)
             squares = np.bincount(self.groups, coefficients**2) + 1e-12
             precisions = np.clip(noise * (np.bincount(self.groups, kept) + 1) / squares, 1e-8, 1e12)
-        return coefficients
+        cost = prior @ coefficients**2 / noise - np.linalg.slogdet(covariance * prior)[1]
+        return coefficients, float(cost / 2)
 
 
 @cache

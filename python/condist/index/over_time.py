@@ -73,7 +73,9 @@ def followed(
         bases = forecast(for_base).latent_centres()
     else:
         bases = np.interp(base.index(X, for_base, model.schema, threads), base.knots, base.centres)
-    return own.drifted(*level.outlook(level.times(X, matrix), matrix, own.latent_centres(), bases))
+    return level.moved(
+        own, level.outlook(level.times(X, matrix), matrix, own.latent_centres(), bases)
+    )
 
 
 def _calibrated(model: IndexModel[Any, Any]) -> CalibratedLink:

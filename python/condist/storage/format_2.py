@@ -52,6 +52,7 @@ def _(old: State) -> State:
         "level",
         clock=clock | {"span": tuple(np.clip(ends, *clock["span"]).tolist())},
         ends=ends,
+        keeps_shape=True,
         far=state("level_layer", tracks=state("tracks", shared=track), share=old["noise_share"]),
     )
 
