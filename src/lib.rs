@@ -7,6 +7,8 @@ pub mod error;
 mod floats;
 pub mod isotonic;
 pub mod kalman;
+pub mod matern;
+pub mod networks;
 pub mod parallel;
 pub mod partial;
 pub mod quantiles;

@@ -66,7 +66,7 @@ CASES = {
     "isotonic": Case(condist.IsotonicDistributionalRegressor(), columns=1),
     "distributional": Case(condist.DistributionalIndexRegressor(effort=0.1)),
     "score": Case(condist.DistributionalIndexRegressor(method="score")),
-    "learned": Case(condist.LearnedIndexRegressor()),
+    "learned": Case(condist.LearnedIndexRegressor(effort=0.1)),
     "monotone": Case(condist.MonotoneIndexRegressor(effort=0.1)),
     "gaussian": Case(condist.SplineRegressor()),
     "poisson": Case(
@@ -104,7 +104,7 @@ SAVED_CASES = CASES | {
     "exchangeable": Case(condist.IsotonicDistributionalRegressor(order="increasing_convex")),
     "censored_isotonic": Case(condist.IsotonicDistributionalRegressor(), _censored, columns=1),
     "censored_linear": Case(condist.DistributionalIndexRegressor(effort=0.1), _censored),
-    "censored_learned": Case(condist.LearnedIndexRegressor(), _censored),
+    "censored_learned": Case(condist.LearnedIndexRegressor(effort=0.1), _censored),
 }
 
 

@@ -130,13 +130,20 @@ class Features:
     def apply(self, matrix: Floats) -> Floats: ...
 
 class Forest:
-    def __init__(self, columns: NDArray[np.int32], thresholds: Floats, leaves: Floats) -> None: ...
+    def __init__(
+        self,
+        columns: NDArray[np.int32],
+        thresholds: Floats,
+        leaves: Floats,
+        subsets: NDArray[np.uint8],
+    ) -> None: ...
     def add(self, features: NDArray[np.float32], out: Floats) -> None: ...
 
 class Booster:
     def __init__(
         self,
         features: NDArray[np.float32],
+        is_category: list[bool],
         target: Floats,
         weights: Floats,
         is_held_out: NDArray[np.bool_],
@@ -149,7 +156,31 @@ class Booster:
         seed: int,
     ) -> None: ...
     def grow(self, trees: int) -> Floats: ...
-    def trees(self) -> tuple[NDArray[np.int32], Floats, Floats]: ...
+    def trees(self) -> tuple[NDArray[np.int32], Floats, Floats, NDArray[np.uint8]]: ...
+
+class Matern:
+    def __init__(
+        self, landmarks: Floats, factors: Floats, variances: Floats, is_category: list[bool]
+    ) -> None: ...
+    def covariance(self) -> Floats: ...
+    def gradient(self, inverse: Floats, solved: Floats) -> Floats: ...
+    def predict(self, rows: Floats, coefficients: Floats) -> Floats: ...
+
+class Architecture:
+    def __init__(self, inputs: list[list[float]], hidden: tuple[int, ...]) -> None: ...
+    def predict(self, parameters: NDArray[np.float32], features: NDArray[np.float32]) -> Floats: ...
+
+class Trainer:
+    def __init__(
+        self,
+        architecture: Architecture,
+        features: NDArray[np.float32],
+        target: Floats,
+        weights: Floats,
+        schedule: tuple[int, int, float, float],
+        seed: int,
+    ) -> None: ...
+    def train(self, steps: int) -> NDArray[np.float32]: ...
 
 def ask_curves(
     query: str,

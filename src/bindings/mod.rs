@@ -3,6 +3,7 @@
 mod elastic_net;
 mod isotonic;
 mod kalman;
+mod learners;
 mod partial;
 mod quantiles;
 mod spline;
@@ -47,6 +48,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(quantiles::ask_curves, module)?)?;
     module.add_function(wrap_pyfunction!(elastic_net::elastic_net, module)?)?;
+    learners::register(module)?;
     trees::register(module)?;
     isotonic::register(module)?;
     kalman::register(module)?;

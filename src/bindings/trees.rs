@@ -56,10 +56,12 @@ impl Forest {
         columns: PyReadonlyArray1<i32>,
         thresholds: PyReadonlyArray1<f64>,
         leaves: PyReadonlyArray2<f64>,
+        subsets: PyReadonlyArray1<u8>,
     ) -> PyResult<Self> {
+        let subsets = subsets.as_slice()?.as_chunks().0.to_vec();
         let (columns, thresholds) = (columns.to_vec()?, thresholds.to_vec()?);
         let values = leaves.as_array().iter().copied().collect();
-        let trees = Preorder { columns, thresholds, leaves: values };
+        let trees = Preorder { columns, thresholds, subsets, leaves: values };
         Ok(Self(trees::Forest::new(trees, leaves.shape()[1])?))
     }
 
@@ -86,6 +88,7 @@ impl Booster {
     #[allow(clippy::too_many_arguments)]
     fn new(
         features: PyReadonlyArray1<f32>,
+        is_category: Vec<bool>,
         target: PyReadonlyArray1<f64>,
         weights: PyReadonlyArray1<f64>,
         is_held_out: PyReadonlyArray1<bool>,
@@ -100,17 +103,24 @@ impl Booster {
         let settings = Settings { rate, leaves, ridge, row_share, column_share, jitter, seed };
         let (py, features, target) = (features.py(), features.as_slice()?, target.as_slice()?);
         let (weights, held_out) = (weights.as_slice()?, is_held_out.as_slice()?);
-        run(py, 1, |_| trees::Booster::new(features, target, weights, held_out, settings)).map(Self)
+        run(py, 1, |_| {
+            trees::Booster::new(features, &is_category, target, weights, held_out, settings)
+        })
+        .map(Self)
     }
 
     fn grow<'py>(&mut self, py: Python<'py>, trees: usize) -> PyResult<Flat<'py, f64>> {
         Ok(run(py, 1, |workers| self.0.grow(trees, workers))?.into_pyarray(py))
     }
 
-    /// The columns, thresholds and leaves of `Preorder`.
-    fn trees<'py>(&self, py: Python<'py>) -> (Flat<'py, i32>, Flat<'py, f64>, Flat<'py, f64>) {
-        let Preorder { columns, thresholds, leaves } = self.0.trees.clone();
-        (columns.into_pyarray(py), thresholds.into_pyarray(py), leaves.into_pyarray(py))
+    /// The columns, thresholds, leaves and subsets of `Preorder`.
+    fn trees<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> (Flat<'py, i32>, Flat<'py, f64>, Flat<'py, f64>, Flat<'py, u8>) {
+        let Preorder { columns, thresholds, subsets, leaves } = self.0.trees.clone();
+        let subsets = subsets.into_flattened().into_pyarray(py);
+        (columns.into_pyarray(py), thresholds.into_pyarray(py), leaves.into_pyarray(py), subsets)
     }
 }
 

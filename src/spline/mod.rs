@@ -13,7 +13,7 @@ mod grams;
 mod integral;
 mod lanes;
 mod margin;
-mod math;
+pub(crate) mod math;
 mod quadrature;
 mod risk_sets;
 

@@ -1,9 +1,10 @@
 //! Least squares gradient boosting on histograms (Friedman, 2001), with best-first trees.
 
+use std::f64::consts::FRAC_2_PI;
 use std::ops::Range;
 
-use super::Preorder;
 use super::bins::Binned;
+use super::forest::{Preorder, Subset, contains};
 use crate::error::{Result, ensure, ensure_memory};
 use crate::parallel::Workers;
 
@@ -29,11 +30,15 @@ type Histogram = Vec<Sums>;
 /// Grows trees on some rows, and follows their error on the others.
 pub struct Booster {
     binned: Binned,
-    weights: Vec<f64>,
-    is_held_out: Vec<bool>,
+    is_category: Vec<bool>,
+    /// The rows to train on, and those that are held out.
+    rows: [Vec<u32>; 2],
     settings: Settings,
     rng: fastrand::Rng,
-    residuals: Vec<f64>,
+    /// Each row's residual and weight, side by side so that one load from memory brings both.
+    residuals: Vec<[f32; 2]>,
+    /// The held-out rows' mean squared residual.
+    variance: f64,
     spare: Vec<Histogram>,
     /// Those of the tree that is growing.
     nodes: Vec<Node>,
@@ -43,7 +48,7 @@ pub struct Booster {
 #[derive(Clone, Copy)]
 enum Node {
     Leaf(f64),
-    Split { column: usize, threshold: f32, children: [usize; 2] },
+    Split { split: Split, children: [usize; 2] },
 }
 
 struct Leaf {
@@ -59,7 +64,9 @@ struct Leaf {
 struct Split {
     gain: f64,
     column: usize,
+    /// The last bin of the first child, or its categories.
     bin: usize,
+    subset: Option<Subset>,
     below: Sums,
 }
 
@@ -67,55 +74,61 @@ impl Booster {
     /// `features` lie row by row.
     pub fn new(
         features: &[f32],
+        is_category: &[bool],
         target: &[f64],
         weights: &[f64],
         is_held_out: &[bool],
         settings: Settings,
     ) -> Result<Self> {
-        let rows = target.len();
+        let (rows, width) = (target.len(), is_category.len());
         let fits = weights.len() == rows && is_held_out.len() == rows && rows > 0;
-        ensure(fits && features.len() >= rows, "the data differ in length")?;
-        let width = features.len() / rows;
-        let binned = Binned::new(&features[..rows * width], width);
+        ensure(fits && width > 0 && features.len() == rows * width, "the data differ in length")?;
+        let binned = Binned::new(features, is_category);
         ensure_memory(32 * rows + 16 * binned.starts[width] * settings.leaves)?;
         Ok(Self {
             binned,
-            weights: weights.to_vec(),
-            is_held_out: is_held_out.to_vec(),
+            is_category: is_category.to_vec(),
+            rows: [false, true].map(|is| {
+                (0..rows as u32).filter(|&row| is_held_out[row as usize] == is).collect()
+            }),
             settings,
             rng: fastrand::Rng::with_seed(settings.seed),
-            residuals: target.to_vec(),
+            residuals: target.iter().zip(weights).map(|(&y, &w)| [y as f32, w as f32]).collect(),
+            variance: 1.0,
             spare: Vec::new(),
             nodes: Vec::new(),
             trees: Preorder::default(),
         })
     }
 
-    /// Adds trees, and returns the weighted squared error of the held-out rows after each.
+    /// Adds trees, and returns the residuals of the held-out rows.
     pub fn grow(&mut self, trees: usize, workers: Workers) -> Result<Vec<f64>> {
-        let mut errors = Vec::new();
+        let squares = self.held_out().map(|[residual, weight]| weight * residual * residual);
+        self.variance = squares.sum::<f64>() / self.rows[1].len().max(1) as f64;
         for _ in 0..trees {
             workers.check()?;
             self.add_tree();
-            let rows = self.residuals.iter().zip(&self.weights).zip(&self.is_held_out);
-            errors.push(rows.map(|((r, w), &held)| f64::from(u8::from(held)) * w * r * r).sum());
         }
-        Ok(errors)
+        Ok(self.held_out().map(|[residual, _]| residual).collect())
+    }
+
+    fn held_out(&self) -> impl Iterator<Item = [f64; 2]> {
+        self.rows[1].iter().map(|&row| self.residuals[row as usize].map(f64::from))
     }
 
     fn add_tree(&mut self) {
-        let mut rows: [Vec<u32>; 2] = Default::default();
-        for (row, &is_held_out) in self.is_held_out.iter().enumerate() {
-            let is_idle = is_held_out | (self.rng.f64() >= self.settings.row_share);
-            rows[usize::from(is_idle)].push(row as u32);
-        }
+        let (mut rows, mut scratch) = (self.rows.clone(), vec![0; self.residuals.len()]);
+        let (limit, rng) = ((self.settings.row_share * 2f64.powi(32)) as u64, &mut self.rng);
+        let drawn = partition(&mut rows[0], &mut scratch, |_| u64::from(rng.u32(..)) < limit);
+        let idle = rows[0].split_off(drawn);
+        rows[1].extend(idle);
         let histogram = self.histogram(&rows[0]);
         let sums = histogram[..self.binned.starts[1]]
             .iter()
             .fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
         let root = self.leaf([0..rows[0].len(), 0..rows[1].len()], sums, histogram);
 
-        let (mut leaves, mut scratch) = (vec![root], vec![0; self.residuals.len()]);
+        let mut leaves = vec![root];
         while leaves.len() < self.settings.leaves {
             let gain = |k: &usize| leaves[*k].split.gain;
             let best = (0..leaves.len()).max_by(|a, b| gain(a).total_cmp(&gain(b)));
@@ -127,7 +140,7 @@ impl Booster {
             let value = self.settings.rate * leaf.sums[0] / (leaf.sums[1] + self.settings.ridge);
             self.nodes[leaf.node] = Node::Leaf(value);
             for (rows, range) in rows.iter().zip(leaf.rows) {
-                rows[range].iter().for_each(|&row| self.residuals[row as usize] -= value);
+                rows[range].iter().for_each(|&row| self.residuals[row as usize][0] -= value as f32);
             }
             self.spare.push(leaf.histogram);
         }
@@ -142,7 +155,9 @@ impl Booster {
                 self.trees.columns.push(-1);
                 self.trees.leaves.push(value);
             }
-            Node::Split { column, threshold, children } => {
+            Node::Split { split: Split { column, bin, subset, .. }, children } => {
+                let threshold = subset.map_or(self.binned.edges[column][bin], |_| f32::NAN);
+                self.trees.subsets.extend(subset);
                 self.trees.columns.push(column as i32);
                 self.trees.thresholds.push(f64::from(threshold));
                 children.into_iter().for_each(|child| self.list(child));
@@ -151,12 +166,15 @@ impl Booster {
     }
 
     fn children(&mut self, parent: Leaf, rows: &mut [Vec<u32>; 2], spill: &mut [u32]) -> [Leaf; 2] {
-        let Split { column, bin, below, .. } = parent.split;
-        let (codes, width) = (&self.binned.codes[column..], self.binned.edges.len());
+        let Split { column, bin, subset, below, .. } = parent.split;
+        let codes = &self.binned.by_column[column];
         let cuts = [0, 1].map(|k| {
             let own = &mut rows[k][parent.rows[k].clone()];
-            let is_below = |row: u32| usize::from(codes[row as usize * width]) <= bin;
-            parent.rows[k].start + partition(own, spill, is_below)
+            let passed = match &subset {
+                Some(subset) => partition(own, spill, |row| contains(subset, codes[row as usize])),
+                None => partition(own, spill, |row| usize::from(codes[row as usize]) <= bin),
+            };
+            parent.rows[k].start + passed
         });
         let first = [0, 1].map(|k| parent.rows[k].start..cuts[k]);
         let second = [0, 1].map(|k| cuts[k]..parent.rows[k].end);
@@ -172,9 +190,8 @@ impl Booster {
         let children =
             [self.leaf(first, below, low), self.leaf(second, minus(parent.sums, below), high)];
 
-        let (threshold, nodes) =
-            (self.binned.edges[column][bin], children.each_ref().map(|c| c.node));
-        self.nodes[parent.node] = Node::Split { column, threshold, children: nodes };
+        let nodes = children.each_ref().map(|child| child.node);
+        self.nodes[parent.node] = Node::Split { split: parent.split, children: nodes };
         children
     }
 
@@ -183,8 +200,8 @@ impl Booster {
         let mut histogram = self.spare.pop().unwrap_or_else(|| vec![[0.0; 2]; starts[width]]);
         histogram.fill([0.0; 2]);
         for row in rows.iter().map(|&row| row as usize) {
-            let (weight, codes) = (self.weights[row], &self.binned.codes[row * width..][..width]);
-            let score = weight * self.residuals[row];
+            let [residual, weight] = self.residuals[row].map(f64::from);
+            let (score, codes) = (weight * residual, &self.binned.codes[row * width..][..width]);
             for (&start, &code) in starts.iter().zip(codes) {
                 let sums = &mut histogram[start + usize::from(code)];
                 *sums = [sums[0] + score, sums[1] + weight];
@@ -196,23 +213,17 @@ impl Booster {
     /// A new leaf, with the split that would lower its penalised squared error most.
     fn leaf(&mut self, rows: [Range<usize>; 2], sums: Sums, histogram: Histogram) -> Leaf {
         let Settings { ridge, column_share, jitter, .. } = self.settings;
-        let unsplit = sums[0] * sums[0] / (sums[1] + ridge);
         let mut split = Split::default();
         for (column, &[start, end]) in self.binned.starts.array_windows().enumerate() {
             if self.rng.f64() >= column_share {
                 continue;
             }
-            let (mut below, mut best) = ([0.0; 2], Split { column, ..Split::default() });
-            for (bin, own) in histogram[start..end - 1].iter().enumerate() {
-                below = [below[0] + own[0], below[1] + own[1]];
-                let above = minus(sums, below);
-                let (low, high) = (below[1] + ridge, above[1] + ridge);
-                let both = below[0] * below[0] * high + above[0] * above[0] * low;
-                // The margin keeps rounding from making a split with an empty side look better.
-                if both > (unsplit + best.gain) * (1.0 + 1e-9) * (low * high).abs() + 1e-18 {
-                    best = Split { gain: both / (low * high) - unsplit, column, bin, below };
-                }
-            }
+            let mut best = if self.is_category[column] {
+                best_subset(&histogram[start..end], sums, ridge, self.variance)
+            } else {
+                best_cut(&histogram[start..end], sums, ridge)
+            };
+            best.column = column;
             best.gain *= 1.0 - jitter * self.rng.f64();
             split = if best.gain > split.gain { best } else { split };
         }
@@ -221,12 +232,43 @@ impl Booster {
     }
 }
 
+fn best_cut(bins: &[Sums], sums: Sums, ridge: f64) -> Split {
+    let unsplit = sums[0] * sums[0] / (sums[1] + ridge);
+    let (mut below, mut best) = ([0.0; 2], Split::default());
+    for (bin, own) in bins[..bins.len() - 1].iter().enumerate() {
+        below = [below[0] + own[0], below[1] + own[1]];
+        let above = minus(sums, below);
+        let (low, high) = (below[1] + ridge, above[1] + ridge);
+        let both = below[0] * below[0] * high + above[0] * above[0] * low;
+        // The margin keeps rounding from making a split with an empty side look better.
+        if both > (unsplit + best.gain) * (1.0 + 1e-9) * (low * high).abs() + 1e-18 {
+            (best.gain, best.bin, best.below) = (both / (low * high) - unsplit, bin, below);
+        }
+    }
+    best
+}
+
+/// The best cut of the categories in the order of their shrunk means (Fisher, 1958).
+///
+/// Such a cut of pure noise gains 2 / pi of its `variance` for each category, which is taken off.
+fn best_subset(bins: &[Sums], sums: Sums, ridge: f64, variance: f64) -> Split {
+    let mean = sums[0] / (sums[1] + ridge);
+    let key = |&[sum, weight]: &Sums| (sum - mean * weight) / (weight + ridge + 1e-9);
+    let mut order: Vec<(f64, usize)> = bins.iter().map(key).zip(0..).collect();
+    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    let sorted: Vec<Sums> = order.iter().map(|&(_, code)| bins[code]).collect();
+    let (mut best, mut subset) = (best_cut(&sorted, sums, ridge), Subset::default());
+    order[..=best.bin].iter().for_each(|&(_, code)| subset[code / 8] |= 1 << (code % 8));
+    best.gain -= FRAC_2_PI * variance * bins.iter().filter(|bin| bin[1] > 1e-9).count() as f64;
+    Split { subset: Some(subset), ..best }
+}
+
 fn minus(a: Sums, b: Sums) -> Sums {
     [a[0] - b[0], a[1] - b[1]]
 }
 
 /// Moves the rows that pass `test` to the front, without a branch, and returns their number.
-fn partition(rows: &mut [u32], spill: &mut [u32], test: impl Fn(u32) -> bool) -> usize {
+fn partition(rows: &mut [u32], spill: &mut [u32], mut test: impl FnMut(u32) -> bool) -> usize {
     let mut passed = 0;
     for k in 0..rows.len() {
         let row = rows[k];

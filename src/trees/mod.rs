@@ -7,4 +7,4 @@ mod forest;
 
 pub use boosting::{Booster, Settings};
 pub use features::Column;
-pub use forest::{Forest, Preorder};
+pub use forest::{Forest, Preorder, Subset};

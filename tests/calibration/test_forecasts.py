@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
-LINEAR, LEARNED = DistributionalIndexRegressor(effort=0.1), LearnedIndexRegressor()
+LINEAR, LEARNED = DistributionalIndexRegressor(effort=0.1), LearnedIndexRegressor(effort=0.1)
 both = pytest.mark.parametrize("model", [LINEAR, LEARNED], ids=["linear", "learned"])
 X = np.random.default_rng(0).normal(size=(21_000, 3))
 Z = X @ [1, 0.5, 0]
@@ -103,7 +103,7 @@ def test_forward_splits_calibrate_on_their_test_rows_and_the_index_uses_all(rng)
     model = LearnedIndexRegressor(Ridge(), cv, calibrate=False).fit(X[:300], y)
     assert_allclose(model.predict_index(X[:9]), Ridge().fit(X[:300], y).predict(X[:9]))
     assert_array_equal(model.predict_distribution(X[:1]).thresholds, np.sort(y[75:]))
-    default = LearnedIndexRegressor(cv=cv).fit(X[:300], y)
+    default = LearnedIndexRegressor(cv=cv, effort=0.1).fit(X[:300], y)
     assert default.score(X[300:], Z[300:]) > 0.85
 
 

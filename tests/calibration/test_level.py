@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 LINEAR = DistributionalIndexRegressor(effort=0.05, time="t")
-LEARNED = LearnedIndexRegressor(time="t")
+LEARNED = LearnedIndexRegressor(time="t", effort=0.1)
 both = pytest.mark.parametrize("model", [LINEAR, LEARNED], ids=["linear", "learned"])
 TABLE = pd.DataFrame({"x": np.random.default_rng(5).normal(size=400), "t": np.arange(400.0)})
 PAST, FUTURE = TABLE[:300], TABLE[300:]
@@ -197,7 +197,7 @@ def test_the_units_of_a_panel_may_drift_apart(rng):
 def test_one_stray_date_leaves_the_level_in_place(stray, rng):
     table = TABLE.assign(t=np.datetime64("2020-01-01", "s") + np.arange(400) * 86400)
     table.loc[7, "t"] = np.datetime64(stray, "s")
-    model = LearnedIndexRegressor().fit(table[:300], rng.normal(PAST["t"] / 10))
+    model = LearnedIndexRegressor(effort=0.1).fit(table[:300], rng.normal(PAST["t"] / 10))
     assert model.predict(table[-1:]) == pytest.approx(39.9, abs=4)
 
 

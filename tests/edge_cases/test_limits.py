@@ -32,7 +32,9 @@ def test_the_learned_index_takes_100_000_categories():
     rng = np.random.default_rng(0)
     shop, effects = np.arange(300_000) % 100_000, rng.normal(size=100_000)
     table = pd.DataFrame({"shop": pd.Series(shop).astype(str) + "A"})
-    model = condist.LearnedIndexRegressor(cv=3).fit(table, rng.normal(effects[shop], 0.3))
+    model = condist.LearnedIndexRegressor(cv=3, effort=0.1).fit(
+        table, rng.normal(effects[shop], 0.3)
+    )
     assert np.corrcoef(model.predict(table[:5000]), effects[:5000])[0, 1] > 0.9
 
 

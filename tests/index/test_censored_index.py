@@ -30,7 +30,7 @@ CENSORING = {
 MODELS = [
     DistributionalIndexRegressor(effort=0.1),
     DistributionalIndexRegressor(method="score", calibrate=False),
-    LearnedIndexRegressor(),
+    LearnedIndexRegressor(effort=0.1),
     LearnedIndexRegressor(LinearRegression(), cv=KFold(3)),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=str)

@@ -3,18 +3,14 @@ import pandas as pd
 import polars as pl
 import pytest
 from condist import IsotonicDistributionalRegressor, LearnedIndexRegressor, SplineRegressor, metrics
-from condist._workers import Workers
-from condist.index.learners import blend, ensembles, kernel, units
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import KFold, PredefinedSplit, cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -29,7 +25,10 @@ def score(model, X_new=X[TEST], y=Y[TEST]):
 
 
 @parametrize_with_checks(
-    [LearnedIndexRegressor(learner, cv=2, weight_type="frequency") for learner in (None, Ridge())]
+    [
+        LearnedIndexRegressor(learner, cv=2, effort=0.05, weight_type="frequency")
+        for learner in (None, Ridge())
+    ]
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
@@ -46,14 +45,14 @@ def test_the_default_beats_boosting_and_is_calibrated():
 def test_noise_is_not_mistaken_for_signal(d):
     rng = np.random.default_rng(0)
     noise, y = rng.normal(size=(1400, d)), rng.normal(size=1400)
-    model = LearnedIndexRegressor().fit(noise[:150], y[:150])
+    model = LearnedIndexRegressor(effort=0.1).fit(noise[:150], y[:150])
     assert score(model, noise[TEST], y[TEST]) < 1.07 / np.sqrt(np.pi)
 
 
 def test_wild_responses_and_columns_do_little_harm():
     wild_X, wild_y = X[TRAIN].copy(), Y[TRAIN].copy()
     wild_X[:3, 0], wild_y[3:6] = 1e12, [1e4, -1e4, 1e4]
-    model = LearnedIndexRegressor().fit(wild_X, wild_y)
+    model = LearnedIndexRegressor(effort=0.1).fit(wild_X, wild_y)
     assert np.corrcoef(model.predict_distribution(X[TEST]).median(), Y[TEST])[0, 1] > 0.88
 
 
@@ -62,14 +61,14 @@ def test_many_categories_are_learned_without_leaking():
     shop, effects = rng.integers(60, size=1400), rng.normal(0, 3, 60)
     table = pd.DataFrame({"shop": [f"s{k}" for k in shop], "x": X[:, 0]})
     y = effects[shop] + rng.normal(size=1400)
-    model = LearnedIndexRegressor().fit(table[400:], y[400:])
+    model = LearnedIndexRegressor(effort=0.1).fit(table[400:], y[400:])
     assert score(model, table[:400], y[:400]) < 1.25 / np.sqrt(np.pi)
     assert metrics.coverage(y[:400], model.predict_interval(table[:400])) > 0.87
 
 
 def test_a_frequency_table_keeps_its_cells_apart():
     cells = np.repeat([[0], [1], [2]], 2, axis=0)
-    model = LearnedIndexRegressor(weight_type="frequency").fit(
+    model = LearnedIndexRegressor(weight_type="frequency", effort=0.1).fit(
         cells, [0, 1] * 3, [900, 100, 200, 800, 500, 500]
     )
     np.testing.assert_allclose(model.predict([[0], [1], [2]]), [0.1, 0.8, 0.5], atol=0.01)
@@ -77,7 +76,7 @@ def test_a_frequency_table_keeps_its_cells_apart():
 
 def test_copies_of_a_row_do_not_give_its_response_away():
     y, twice = np.random.default_rng(0).normal(size=1400), np.tile(np.arange(400), 2)
-    for model in (LearnedIndexRegressor(), LearnedIndexRegressor(KNeighborsRegressor(1))):
+    for model in (LearnedIndexRegressor(effort=0.1), LearnedIndexRegressor(KNeighborsRegressor(1))):
         assert score(model.fit(X[twice], y[twice]), y=y[TEST]) < 1.07 / np.sqrt(np.pi)
 
 
@@ -85,35 +84,8 @@ def test_groups_are_held_out_together():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(280), 5)
     rows, y = X[groups] + 1e-3 * rng.normal(size=X.shape), rng.normal(size=280)[groups]
-    model = LearnedIndexRegressor().fit(rows[TRAIN], y[TRAIN], groups=groups[TRAIN])
+    model = LearnedIndexRegressor(effort=0.1).fit(rows[TRAIN], y[TRAIN], groups=groups[TRAIN])
     assert metrics.coverage(y[TEST], model.predict_interval(rows[TEST])) > 0.8
-
-
-def test_the_path_of_large_tables_gives_the_same_bits_on_any_threads(monkeypatch):
-    monkeypatch.setattr(blend, "_CHUNK", 300)
-    monkeypatch.setattr(ensembles, "MOST_ROWS_FOR_A_TREE", 20)
-    monkeypatch.setattr(kernel, "_MOST_ROWS", 50)
-    one, three = (LearnedIndexRegressor(n_jobs=n).fit(X[TRAIN], Y[TRAIN]) for n in (1, 3))
-    index = one.predict_index(X)
-    np.testing.assert_array_equal(index, three.predict_index(X))
-    np.testing.assert_array_equal(index[7::3], one.predict_index(X[7::3]))
-    # The other learners are starved, so only boosting can be this good.
-    assert np.corrcoef(index[TEST], Y[TEST])[0, 1] > 0.9
-
-
-def test_the_kernel_learner_agrees_with_scikit_learns_gaussian_process():
-    x = np.random.default_rng(0).normal(size=(150, 2))
-    y = np.sin(2 * x[:, 0]) + 0.5 * x[:, 1] + np.random.default_rng(1).normal(0, 0.2, 150)
-    folds, rng = np.arange(150) % 3, np.random.default_rng(0)
-    _, held_out = kernel.cross_fit_kernels(x, y, np.ones(150), folds, rng, Workers(1))
-    prior = ConstantKernel() * Matern([1.0, 1.0], nu=1.5) + WhiteKernel()
-    peer = GaussianProcessRegressor(prior).fit(x, y)
-    factors, noise = kernel.tune(x, y, np.ones(150))
-    ours = Matern(np.sqrt(3) / factors, "fixed", nu=1.5) + WhiteKernel(noise, "fixed")
-    reached = GaussianProcessRegressor(ConstantKernel() * ours).fit(x, y)
-    assert reached.log_marginal_likelihood() > peer.log_marginal_likelihood() - 0.5
-    expected = cross_val_predict(GaussianProcessRegressor(ours), x, y, cv=PredefinedSplit(folds))
-    np.testing.assert_allclose(held_out, expected, atol=1e-5)
 
 
 def test_a_given_estimator_is_cross_fitted_as_defined():
@@ -169,6 +141,8 @@ def test_an_unseeded_estimator_is_seeded():
         ({"cv": "prefit"}, {}, ValueError, "needs a fitted estimator"),
         ({"cv": "prefit", "estimator": Ridge()}, {}, NotFittedError, "Ridge"),
         ({"cv": [([0, 1], [1, 2])]}, {}, ValueError, "hold out others"),
+        ({"effort": 0}, {}, ValueError, "effort must be above 0"),
+        ({"effort": "high"}, {}, ValueError, "effort must be above 0"),
         ({"table": "raw"}, {}, ValueError, "table must be one of"),
         ({"estimator": Ridge}, {}, TypeError, "regressor with predict"),
         ({"estimator": LogisticRegression()}, {}, TypeError, "is a classifier"),
@@ -203,28 +177,15 @@ def test_each_unit_of_a_panel_gets_its_own_curve():
         pd.DataFrame({"unit": pd.Categorical(unit), "x": x}),
         np.sin(6 * x + phases[unit]),
     )
-    model = LearnedIndexRegressor().fit(table[:4000], rng.normal(truth, 0.1)[:4000])
+    model = LearnedIndexRegressor(effort=0.1).fit(table[:4000], rng.normal(truth, 0.1)[:4000])
     assert np.std(model.predict(table[4000:]) - truth[4000:]) < 0.1
-
-
-def test_the_curves_of_units_are_separate_gaussian_processes(monkeypatch):
-    monkeypatch.setattr(units, "tune", lambda *_: (np.array([2.0]), 0.1))
-    rng, matrix = np.random.default_rng(0), np.column_stack([np.arange(90) % 4, X[:90, 0]])
-    folds, x, y = np.arange(90) % 3, matrix[:, 1:], Y[:90] - Y.mean()
-    curves, held_out = units.UnitCurves.cross_fit(matrix, 0, x, y, np.ones(90), folds, rng)
-    peer = GaussianProcessRegressor(Matern(np.sqrt(3) / 2, "fixed", nu=1.5), alpha=0.1)
-    own = matrix[:, 0] == 1
-    expected = cross_val_predict(peer, x[own], y[own], cv=PredefinedSplit(folds[own]))
-    np.testing.assert_allclose(held_out[own], expected, atol=1e-4)
-    expected = peer.fit(x[own], y[own]).predict(x[own])
-    np.testing.assert_allclose(curves.predict(matrix, x)[own], expected, atol=1e-4)
 
 
 def test_a_sharp_interaction_is_learned():
     rng = np.random.default_rng(0)
     cells = rng.random((3000, 8))
     truth = 3.0 * (cells[:, 0] > 0.5) * (cells[:, 1] > 0.3) - 2 * (cells[:, 2] > 0.8)
-    model = LearnedIndexRegressor().fit(cells[:2000], rng.normal(truth, 0.2)[:2000])
+    model = LearnedIndexRegressor(effort=0.1).fit(cells[:2000], rng.normal(truth, 0.2)[:2000])
     assert np.abs(model.predict(cells[2000:]) - truth[2000:]).mean() < 0.08
 
 
@@ -233,6 +194,8 @@ def test_a_row_from_a_dict_is_read_as_in_its_table():
     table = pd.DataFrame({"x": rng.normal(size=200), "k": rng.integers(9, size=200)})
     table["town"] = rng.choice(["Bern", "bern ", "Genève", "7", None], 200)
     table.loc[::7, "x"] = np.nan
-    model = LearnedIndexRegressor().fit(table, rng.normal(table["k"] + (table["town"] == "7")))
+    model = LearnedIndexRegressor(effort=0.1).fit(
+        table, rng.normal(table["k"] + (table["town"] == "7"))
+    )
     alone = [model.predict(row)[0] for row in table[:30].to_dict("records")]
     np.testing.assert_array_equal(alone, model.predict(table)[:30])

@@ -131,7 +131,7 @@ def test_residuals_are_level_along_a_harmless_variable(model, ax, against):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n", [1, 60])
 @pytest.mark.parametrize(
-    "last", [DistributionalIndexRegressor(), LearnedIndexRegressor()], ids=repr
+    "last", [DistributionalIndexRegressor(), LearnedIndexRegressor(effort=0.1)], ids=repr
 )
 def test_plots_see_through_pipelines_and_make_their_own_axes(n, last):
     pyplot.switch_backend("agg")

@@ -15,8 +15,9 @@ from condist.calibration.quantiles import sample_quantiles
 from condist.calibration.shape import SHAPE_LEVELS
 from condist.data import Dataset
 from condist.sampling.folds import FOLDS
+from condist.trees.coding import Coding
 from condist.trees.features import Features
-from condist.trees.forest import MOST_ROWS_FOR_A_TREE, Forest, coarsened
+from condist.trees.forest import MOST_ROWS_FOR_A_TREE, Forest, coarsened, in_single_precision
 
 _TREES = 40
 _LEAST_LEAF = 10
@@ -30,11 +31,12 @@ def quantile_forest(
     The trees split on cosines of the residuals' ranks, which respond to location, spread and skew,
     and are bounded.
     """
-    residuals, weights, folds = sample.values, sample.weights, sample.folds
+    residuals, weights, folds = sample.values, in_single_precision(sample.weights), sample.folds
     sizes = ndtri((rankdata(np.abs(residuals)) - 0.5) / len(residuals))
-    features, columns = Features.cross_fit(data.schema, data.matrix, sizes, weights, folds)
+    # The few rows of a category predict one another, so their errors give one another away.
+    coding = Coding.of(data, sizes, weights, folds, has_codes=False, fewest_rows=_LEAST_LEAF)
     positions = np.interp(sample.z, sample.knots, np.arange(len(sample.knots)))
-    cells = coarsened(with_index(columns, positions))
+    cells = coarsened(with_index(coding.without(None), positions))
     targets = np.cos(np.pi * np.outer((rankdata(residuals) - 0.5) / len(residuals), [1, 2, 3]))
     # Many folds are merged into five, of which each tree sees three.
     count = min(int(folds.max()) + 1, FOLDS)
@@ -62,7 +64,7 @@ def quantile_forest(
     for k, is_seen in enumerate(seen):
         sums[~is_seen] += Forest.joined(some := trees[k :: len(seen)]).predict(cells[~is_seen])
         counts[~is_seen] += len(some)
-    return features, Forest.joined(trees, 1 / _TREES), sums / counts
+    return coding.features, Forest.joined(trees, 1 / _TREES), sums / counts
 
 
 def with_index(features: Floats, positions: Floats) -> Floats:

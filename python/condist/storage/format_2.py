@@ -30,6 +30,14 @@ def _(old: State) -> State:
     return state("concatenated_forecast", parts=tuple(parts), owners=owners)
 
 
+@_migrates("kernel_regression")
+def _(old: State) -> State:
+    factors = old["factors"]
+    new = {"columns": np.arange(len(factors)), "is_category": np.zeros(len(factors), bool)}
+    new |= {"factors": factors[None], "variances": np.ones(1)}
+    return old | new | {"landmarks": old["landmarks"] / factors}
+
+
 @_migrates("index_model")
 def _(old: State) -> State:
     link = old["link"]

@@ -1,7 +1,7 @@
 """Fitted trees as plain arrays, since scikit-learn's own do not unpickle across its versions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,6 +15,11 @@ from condist.storage import Record
 #: A randomised tree sees no more rows than this.
 MOST_ROWS_FOR_A_TREE = 20_000
 _LARGEST_HALF = float(np.finfo(np.float16).max)
+
+
+def in_single_precision(values: Floats) -> Floats:
+    """Learners amplify a change in the last digit, so that of a weight must not reach them."""
+    return values.astype(np.float32).astype(np.float64)
 
 
 def coarsened(features: Floats) -> NDArray[np.float32]:
@@ -33,18 +38,19 @@ class Forest(Record, kind="forest"):
 
     #: The column of each split, and -1 for each leaf.
     columns: NDArray[np.signedinteger]
-    #: For each split, the greatest value that goes to its first child.
+    #: For each split, the greatest value that goes to its first child, or NaN for a subset.
     thresholds: NDArray[np.floating]
     #: A row for each leaf.
     leaves: NDArray[np.floating]
     factor: float = 1.0
+    #: For each split on categories, 32 bytes with a bit for each one that goes to its first child.
+    subsets: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
 
     @classmethod
-    def of_tree(cls, model: Any, leaves: Floats | None = None) -> Self:
-        """A tree that scikit-learn grew depth first, with its own ``leaves`` by default."""
+    def of_tree(cls, model: Any, leaves: Floats) -> Self:
+        """A tree that scikit-learn grew depth first, with new ``leaves``."""
         tree = model.tree_
         is_leaf = tree.children_left < 0
-        leaves = tree.value[is_leaf, :, 0] if leaves is None else leaves
         return cls(np.where(is_leaf, -1, tree.feature), tree.threshold[~is_leaf], leaves)
 
     @classmethod
@@ -55,6 +61,7 @@ class Forest(Record, kind="forest"):
             np.concatenate([part.thresholds for part in parts]),
             np.concatenate([part.values for part in parts]),
             factor,
+            np.concatenate([part.subsets for part in parts]),
         )
 
     @property
@@ -71,7 +78,7 @@ class Forest(Record, kind="forest"):
         end = int(surplus.searchsorted(count))
         splits = int(np.sum(self.columns[:end] >= 0))
         parts = self.columns[:end], self.thresholds[:splits], self.leaves[: end - splits]
-        return type(self)(*parts, self.factor)
+        return type(self)(*parts, self.factor, self.subsets[: 32 * np.isnan(parts[1]).sum()])
 
     def compact(self) -> Self:
         """In about three bytes a node, for a forest that was grown on `coarsened` features.
@@ -82,7 +89,7 @@ class Forest(Record, kind="forest"):
         unit = float(np.ldexp(1.0, np.frexp(np.abs(values).max(initial=0))[1] - 15))
         columns = self.columns.astype(np.min_scalar_type(-1 - self.columns.max(initial=0)))
         leaves = (values / unit).astype(np.float16)
-        return type(self)(columns, _rounded_down(self.thresholds), leaves, unit)
+        return type(self)(columns, _rounded_down(self.thresholds), leaves, unit, self.subsets)
 
     def predict(self, features: NDArray[np.floating]) -> Floats:
         """The sum of each row's leaves."""
@@ -93,4 +100,4 @@ class Forest(Record, kind="forest"):
     @cached_property
     def _nodes(self) -> _core.Forest:
         thresholds = self.thresholds.astype(np.float64)
-        return _core.Forest(self.columns.astype(np.int32), thresholds, self.values)
+        return _core.Forest(self.columns.astype(np.int32), thresholds, self.values, self.subsets)

@@ -35,13 +35,16 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     ----------
     estimator : regressor, optional
         Any scikit-learn regressor. The default needs no tuning: it blends a ridge regression, a
-        Gaussian process with a curve for each unit of a panel, randomised trees and boosting.
+        Gaussian process with a curve for each unit of a panel, neural networks and boosting.
         Yours gets its rows in the order of ``time``, or else shuffled, with groups side by side.
     cv : int, splitter, list of splits or "prefit", default=5
         A number gives folds that keep groups and repeated rows whole. Splits
         that are no partition, such as ``TimeSeriesSplit``, serve to calibrate, and the index is
         then fitted to all rows. With "prefit", or a ``FrozenEstimator``, the estimator is used as
         it is, and ``fit`` needs rows that it has not seen.
+    effort : float, default=1.0
+        How long the default learner works, as a multiple of its usual time, up to 1000. 0.1 suits
+        a first look, and 10 a final model.
     table : {"auto", "given", "coded"}, default="auto"
         Whether ``estimator`` gets X as it was given, or as a checked matrix with indicators for
         categories. "auto" gives it as it is to an estimator that is already fitted, or that holds
@@ -54,7 +57,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     random_state : int, Generator or None, default=0
         Seeds the folds, and every learner that has no seed of its own.
     verbose : bool, default=False
-        Show progress bars.
+        Show a progress bar for each learner.
     calibrate : bool, default=True
         Whether the forecasts are calibrated on held-out rows, with a density and with tails beyond
         the training responses. False gives the isotonic fit, with ``interpolation``.
@@ -92,6 +95,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         estimator: Any = None,
         cv: Any = 5,
         *,
+        effort: float = 1.0,
         table: str = "auto",
         interpolation: str = "linear",
         n_jobs: int | None = None,
@@ -105,6 +109,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     ) -> None:
         self.estimator = estimator
         self.cv = cv
+        self.effort = effort
         self.table = table
         self.interpolation = interpolation
         self.n_jobs = n_jobs
@@ -147,7 +152,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         given = GivenRegressors.unfitted(self.estimator, X, data.schema, is_coded)
         rng = as_generator(self.random_state, "random_state")
         workers = Workers(thread_count(self.n_jobs), self.verbose)
-        learner = Learner(self.estimator, given, X, rng, workers)
+        learner = Learner(self.estimator, given, X, rng, workers, float(self.effort))
         if is_prefit:
             fit = self._use_as_it_is(replace(given, models=[self.estimator]), X, data)
         elif isinstance(self.cv, Integral):
@@ -180,6 +185,8 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     def _check_estimator(self) -> bool:
         """Raise for bad parameters, and return whether the estimator is already fitted."""
         check_choice(self.table, "table", ("auto", "given", "coded"))
+        if not (isinstance(self.effort, Real) and 0 < float(self.effort) <= 1000):
+            raise ValueError(f"effort must be above 0 and at most 1000, not {self.effort!r}.")
         if isinstance(self.cv, Real) and not (isinstance(self.cv, Integral) and int(self.cv) >= 2):
             raise ValueError(f"cv must be a whole number of folds, at least 2, not {self.cv}.")
         if isinstance(self.cv, str):

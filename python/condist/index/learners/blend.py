@@ -1,29 +1,34 @@
-"""The default index: a line, a Gaussian process, randomised trees and boosting."""
+"""The default index: a line, a Gaussian process, neural networks and boosting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import nnls
 
 from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.calibration.transform import normalising
 from condist.data import Dataset, Schema
-from condist.index.learners.ensembles import extra_trees
-from condist.index.learners.kernel import KernelRegression, cross_fit_kernels
+from condist.index.learners.boosting import boosted_trees
+from condist.index.learners.kernel import KernelRegression, gaussian_processes
 from condist.index.learners.line import Line
-from condist.index.learners.units import UnitCurves
+from condist.index.learners.networks import Networks, trained_networks
+from condist.index.learners.settings import Settings
+from condist.index.learners.shares import best_shares
+from condist.index.learners.task import Task
+from condist.index.learners.units import UnitCurves, curves_of_units
 from condist.index.model import Index
 from condist.sampling.copies import repeats
-from condist.trees.boosting import cross_boost
-from condist.trees.features import MOST_INDICATORS, Features
-from condist.trees.forest import Forest, coarsened
+from condist.trees.coding import Coding
+from condist.trees.features import Features
+from condist.trees.forest import Forest, in_single_precision
 
-#: A unit's own curves are kept if they leave at most this share of the held-out squared error.
-_WORTH_KEEPING = 0.99
 #: Rows in one task of a prediction.
-_CHUNK = 8192
+_CHUNK = 2048
+#: From a task to the models whose sum is a member, and its held-out values.
+type Member = Callable[[Task], tuple[list[Any], Floats]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,49 +39,55 @@ class Blend(Index, kind="blend"):
     #: Their mean is the smooth part.
     kernels: list[KernelRegression]
     kernel_share: float
-    #: On the features, followed by the line, if there is one. Saved ones may use the smooth part.
+    #: On the features, followed by the line, if there is one, and by the smooth part.
     trees: Forest
     line: Line | None = None
     line_share: float = 0.0
     #: They add to the smooth part.
     units: tuple[UnitCurves, ...] = ()
+    networks: tuple[Networks, ...] = ()
+    #: The line's further share beyond the columns' fitted ranges, where the others stay level.
+    onward_share: float = 0.0
 
     @classmethod
     def cross_fit(
-        cls, data: Dataset, folds: Integers, rng: np.random.Generator, workers: Workers
+        cls,
+        data: Dataset,
+        folds: Integers,
+        is_exchangeable: bool,
+        effort: float,
+        rng: np.random.Generator,
+        workers: Workers,
     ) -> tuple[Self, Floats]:
         """The blend, and each row's index by learners that did not see it."""
-        data, target, folds, members = _without_repeats(data, target_of(data), folds)
+        data, target, folds, sources = _without_repeats(data, target_of(data), folds)
         # The floor keeps the light rows' noise variances within the reach of a Cholesky factor.
-        weights = np.maximum(data.row_weights / data.row_weights.mean(), 1e-9)
-        features, plain = Features.cross_fit(data.schema, data.matrix, target, weights, folds)
-        columns = features.unevened(data.matrix, plain)
+        weights = in_single_precision(np.maximum(data.row_weights / data.row_weights.mean(), 1e-9))
+        target, settings = in_single_precision(target), Settings.of(effort, len(data))
+        coding = Coding.of(data, target, weights, folds, has_codes=True)
+        rest = np.arange(len(data)), settings, rng, workers
+        task = Task(coding, target, weights, folds, is_exchangeable, *rest)
+
+        columns = coding.features.unevened(data.matrix, coding.without(None))
+        columns[:, coding.having("code")] = 0
         line, linear = Line.cross_fit(columns, data.target, target, weights, folds)
-        rest, plain = (weights, folds, rng, workers), np.column_stack([plain, linear])
-        kernels, smooth = cross_fit_kernels(plain, target, *rest)
+        members, table = _members(task, linear)
+        shares = best_shares(table, target, weights, settings.least_gain)
+        held_out = (table * shares).sum(axis=1)
+        units, held_out = curves_of_units(task, data.matrix, data.schema, held_out)
 
-        units: list[UnitCurves] = []
-        numeric = plain[:, features.numeric]
-        for j, levels in enumerate(data.schema.levels):
-            if MOST_INDICATORS < len(levels or ()) <= len(data) / 4 and numeric.size:
-                errors = target - smooth
-                curves, own = UnitCurves.cross_fit(
-                    data.matrix, j, numeric, errors, weights, folds, rng
-                )
-                if weights @ (errors - own) ** 2 < _WORTH_KEEPING * weights @ errors**2:
-                    units, smooth = [*units, curves], smooth + own
-
-        forests, predictions = zip(
-            _joined(extra_trees(plain, target, *rest), plain, folds),
-            _joined(cross_boost(plain, target, *rest), plain, folds),
-            strict=True,
-        )
-        table = np.column_stack([linear, smooth, *predictions])
-        shares = nnls(table * np.sqrt(weights)[:, None], target * np.sqrt(weights))[0].tolist()
-        pairs = zip(forests, shares[2:], strict=True)
-        trees = Forest.joined([forest.scaled(share) for forest, share in pairs]).compact()
-        blend = cls(features, kernels, shares[1], trees, line, shares[0], tuple(units))
-        return blend, (table * shares).sum(axis=1)[members]
+        pairs = zip(members, shares[1:].tolist(), strict=True)
+        models = [model.scaled(share) for member, share in pairs for model in member if share]
+        kernels = [model for model in models if isinstance(model, KernelRegression)]
+        kernels = [kernel.scaled(len(kernels)) for kernel in kernels]
+        forests = [members[0][0].first(0), *(m for m in models if isinstance(m, Forest))]
+        networks = tuple(model for model in models if isinstance(model, Networks))
+        # The line goes on as far as it explains what the blend does.
+        explained = weights @ linear**2 / (weights @ held_out**2 + 1e-300)
+        onward = max(min(float(explained), 1) - float(shares[0]), 0)
+        trees, own = Forest.joined(forests).compact(), (line, float(shares[0]))
+        blend = cls(coding.features, kernels, 1.0, trees, *own, units, networks, onward)
+        return blend, held_out[sources]
 
     def __call__(self, X: Table, matrix: Floats, schema: Schema, threads: int) -> Floats:
         if len(matrix) <= _CHUNK:
@@ -85,21 +96,50 @@ class Blend(Index, kind="blend"):
         return np.concatenate(Workers(threads).map(self._predict, chunks))
 
     def _predict(self, matrix: Floats) -> Floats:
-        plain, linear = self.features(matrix), np.zeros(len(matrix))
+        plain, index = self.features(matrix), np.zeros(len(matrix))
         if self.line is not None:
             linear = self.line.predict(self.features.unevened(matrix, plain))
+            index += self.line_share * linear
+            if self.onward_share:
+                held = self.features.unevened(matrix, plain, is_held=True)
+                index += self.onward_share * (linear - self.line.predict(held))
             plain = np.column_stack([plain, linear])
-        smooth = sum(kernel.predict(plain) for kernel in self.kernels) / len(self.kernels)
+        smooth = np.zeros(len(matrix))
+        for kernel in self.kernels:
+            smooth += kernel.predict(plain) / len(self.kernels)
         for curves in self.units:
             smooth += curves.predict(matrix, plain[:, self.features.numeric])
-        trees = self.trees.predict(np.column_stack([plain, smooth]))[:, 0]
-        return self.line_share * linear + self.kernel_share * smooth + trees
+        index += self.trees.predict(np.column_stack([plain, smooth]))[:, 0]
+        return index + self.kernel_share * smooth + sum(n.predict(plain) for n in self.networks)
 
 
 def target_of(data: Dataset) -> Floats:
     """The response on the scale of the index."""
     target = normalising(data.target)(data.target)
     return (target - data.mean(target)) / (target.std() or 1)
+
+
+def _members(task: Task, linear: Floats) -> tuple[list[list[Any]], Floats]:
+    """Each member's models, and the held-out values of the line and of each member.
+
+    On a large table, a member first has to win a share on some rows of one fold.
+    """
+    settings, members, columns = task.settings, [], [linear]
+    networks = (partial(trained_networks, pieces=p, decay=d) for p, d in settings.networks)
+    learners: list[Member] = [boosted_trees, *networks, gaussian_processes]
+    fold = np.flatnonzero(task.folds == 0)
+    probes = np.sort(task.rng.permutation(fold)[: settings.probes])
+    for learner in learners:
+        if members and len(fold) > settings.probes:
+            trial = learner(replace(task, wanted=probes))[1]
+            table = np.column_stack([*(column[probes] for column in columns), trial])
+            rows = task.target[probes], task.weights[probes]
+            if not best_shares(table, *rows, 5 * settings.least_gain)[-1]:
+                continue
+        models, values = zip(*(learner(task) for _ in range(settings.repeats)), strict=True)
+        members.append([model.scaled(1 / len(models)) for own in models for model in own])
+        columns.append(np.mean(values, axis=0))
+    return members, np.column_stack(columns)
 
 
 def _without_repeats(
@@ -115,11 +155,3 @@ def _without_repeats(
     y, target = (np.bincount(members, shares * v).astype(float) for v in (data.target, target))
     merged = replace(data.take(firsts), target=y, weights=totals / np.bincount(members))
     return merged, target, folds[firsts], members
-
-
-def _joined(parts: list[Forest], features: Floats, folds: Integers) -> tuple[Forest, Floats]:
-    """The mean of the folds' forests, and each row's value in the one that did not see it."""
-    held_out, coarse = np.empty(len(folds)), coarsened(features)
-    for k, part in enumerate(parts):
-        held_out[folds == k] = part.predict(coarse[folds == k])[:, 0]
-    return Forest.joined(parts, 1 / len(parts)), held_out

@@ -27,11 +27,13 @@ class Learner:
     X: Table
     rng: np.random.Generator
     workers: Workers
+    effort: float
 
     def on_own_folds(self, data: Dataset, count: int) -> IndexFit[LearnedIndex]:
         if np.ptp(data.target) == 0:
             return IndexFit(self.given, data, np.zeros(len(data)))
-        return self._on_folds(*make_folds(data, count, self.rng))
+        is_exchangeable = data.groups is None
+        return self._on_folds(*make_folds(data, count, self.rng), is_exchangeable)
 
     def on_splits(self, data: Dataset, splits: list[Split]) -> IndexFit[LearnedIndex]:
         """Splits that are no partition only calibrate, and the index then uses all rows."""
@@ -64,13 +66,21 @@ class Learner:
             return self.on_own_folds(data, FOLDS).index
         return self.given.fitted(self.estimator, self.X, data, int(self.rng.integers(2**31)))
 
-    def _on_folds(self, data: Dataset, folds: Integers) -> IndexFit[LearnedIndex]:
+    def _on_folds(
+        self, data: Dataset, folds: Integers, is_exchangeable: bool = False
+    ) -> IndexFit[LearnedIndex]:
+        """Each row's held-out index rests on no row of its fold, unless ``is_exchangeable``.
+
+        That says that the folds were dealt at random and without groups, so that a member of the
+        blend may leave a row out alone, with its repeats.
+        """
         if not folds.any():
             raise ValueError("cv and groups leave all rows in one fold; cross-fitting needs two.")
         index: LearnedIndex
         if self.estimator is None:
+            options = is_exchangeable, self.effort, self.rng, self.workers
             with serial_blas():
-                index, held_out = Blend.cross_fit(data, folds, self.rng, self.workers)
+                index, held_out = Blend.cross_fit(data, folds, *options)
         else:
             arguments = self.estimator, self.X, data, folds, self.rng, self.workers
             index, held_out = self.given.cross_fit(*arguments)

@@ -1,103 +1,84 @@
-"""Gaussian process regression on a few hundred landmark rows."""
+"""Exact Gaussian process regression, with its held-out predictions in closed form."""
 
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve, lapack
-from scipy.spatial.distance import cdist
+from numpy.typing import NDArray
+from scipy.linalg import lapack
 
+from condist import _core
 from condist._typing import Floats, Integers
-from condist._workers import Workers
-from condist.index.learners.length_scales import matern, tune
+from condist.index.learners.length_scales import Kernels, tune
+from condist.index.learners.task import Task
+from condist.sampling.folds import FOLDS
 from condist.storage import Record
-
-_TUNING_ROWS = 400
-_LANDMARKS = 600
-#: More rows than this hardly improve a fit with so few landmarks.
-_MOST_ROWS = 30_000
-#: With fewer rows for each column, length scales tuned on a fold would overfit it.
-_ROWS_TO_SHARE = 5
-#: Rows in a block of the kernel matrix that stays in the cache.
-_BLOCK = 128
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class KernelRegression(Record, kind="kernel_regression"):
-    """A weighted sum of kernels."""
+    """A weighted sum of kernels at some landmark rows."""
 
+    #: The features that it reads. Any two categories lie 1 apart.
+    columns: Integers
+    is_category: NDArray[np.bool_]
+    #: For each Matern kernel, its inverse length scales and its variance.
     factors: Floats
-    landmarks: Floats
+    variances: Floats
+    landmarks: NDArray[np.floating]
     coefficients: Floats
 
+    def scaled(self, factor: float) -> Self:
+        return replace(self, coefficients=factor * self.coefficients)
+
     def predict(self, features: Floats) -> Floats:
-        values = np.empty(len(features))
-        for start in range(0, len(features), _BLOCK):
-            # Not BLAS, whose last bits depend on where a row stands.
-            block = matern(cdist(features[start : start + _BLOCK] * self.factors, self.landmarks))
-            values[start : start + _BLOCK] = np.einsum("ij,j->i", block, self.coefficients)
-        return values
+        return self._matern.predict(features.take(self.columns, axis=1), self.coefficients)
+
+    @cached_property
+    def _matern(self) -> _core.Matern:
+        kernels = Kernels(self.factors, self.variances, 0.0, self.is_category)
+        return kernels.at(np.ascontiguousarray(self.landmarks, np.float64))
 
 
-class _Basis:
-    """The kernels at some landmarks, combined so that the prior on them is white noise."""
+def gaussian_processes(task: Task) -> tuple[list[KernelRegression], Floats]:
+    """Processes whose sum is the model. There are several if tuning would overfit the rows."""
+    settings, table, folds = task.settings, task.coding.table, task.folds
+    columns = task.coding.having("number", "code")
+    is_category = task.coding.roles[columns] == "code"
+    rows = task.rng.permutation(len(folds))[: settings.exact_rows]
+    landmarks = table[np.ix_(rows, columns)].astype(np.float32)
+    points, target, weights = landmarks.astype(np.float64), task.target[rows], task.weights[rows]
+    needed = settings.rows_for_a_parameter * (len(columns) + 1)
+    parts = folds % FOLDS if len(rows) < needed else np.zeros_like(folds)
+    held_out = np.empty(len(folds))
 
-    def __init__(self, features: Floats, target: Floats, weights: Floats, rows: Integers) -> None:
-        """``rows`` are those that may be used, in random order."""
-        few = rows[:_TUNING_ROWS]
-        self._factors, self._noise = tune(features[few], target[few], weights[few])
-        points = features[rows[:_LANDMARKS]] * self._factors
-        # Pivoting drops the landmarks that others make redundant.
-        root, pivots, rank, _ = lapack.dpstrf(matern(cdist(points, points)), 1e-9, lower=True)
-        self._landmarks = points[pivots[:rank] - 1]
-        self._whitener = lapack.dtrtri(np.tril(root[:rank, :rank]), lower=True)[0]
+    def fit(part: int) -> KernelRegression:
+        few = np.arange(min(settings.tuning_rows, len(rows)))
+        if parts.any():
+            few = np.flatnonzero(parts[rows] != part)[: settings.tuning_rows // 2]
+        count = int(np.clip(len(few) // needed, 1, settings.kernels))
+        tuning = points[few], target[few], weights[few], is_category
+        kernels = tune(*tuning, count, settings.evaluations)
+        # The inverse covariance is this times its transpose.
+        half = lapack.dtrtri(kernels.root(kernels.at(points), weights, None), overwrite_c=True)[0]
+        solved = half @ (target @ half)
+        model = KernelRegression(columns, is_category, *kernels[:2], landmarks, solved)
+        tests = {k: test for k, test in task.tests.items() if parts[test[0]] == part}
+        for k, test in tests.items():
+            if task.is_exchangeable:
+                others = np.setdiff1d(test, rows)
+                held_out[others] = model.predict(table[others])
+            else:
+                # Taking the fold's held-out errors off its targets leaves it no coefficients.
+                own = half[is_own := folds[rows] == k]
+                errors = np.linalg.solve(own @ own.T, solved[is_own])
+                rest = np.where(is_own, 0, solved - half @ (errors @ own))
+                held_out[test] = replace(model, coefficients=rest).predict(table[test])
+        if task.is_exchangeable:
+            is_own = parts[rows] == part
+            held_out[rows[is_own]] = (target - solved / np.einsum("ij,ij->i", half, half))[is_own]
+        return model
 
-    def sums(self, features: Floats, target: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """The normal equations of some rows."""
-        roots = np.sqrt(weights)
-        kernels = matern(cdist(features * self._factors, self._landmarks))
-        kernels *= roots[:, None]
-        design = blas.dtrmm(1.0, self._whitener, kernels.T, lower=True, overwrite_b=True)
-        return design @ design.T, design @ (roots * target)
-
-    def solve(self, gram: Floats, moments: Floats) -> KernelRegression:
-        gram.flat[:: len(gram) + 1] += self._noise + 1e-12 * gram[0, 0]
-        solution = cho_solve(cho_factor(gram.T, overwrite_a=True), moments)
-        return KernelRegression(self._factors, self._landmarks, solution @ self._whitener)
-
-
-def cross_fit_kernels(
-    features: Floats,
-    target: Floats,
-    weights: Floats,
-    folds: Integers,
-    rng: np.random.Generator,
-    workers: Workers,
-) -> tuple[list[KernelRegression], Floats]:
-    """The models, and each row's prediction by the one that did not see it."""
-    rows = rng.permutation(len(target))[:_MOST_ROWS]
-    is_shared = len(rows) >= _ROWS_TO_SHARE * features.shape[1]
-
-    def sums(basis: _Basis, rows: Integers) -> tuple[Floats, Floats]:
-        return basis.sums(features[rows], target[rows], weights[rows])
-
-    if is_shared:
-        basis = _Basis(features, target, weights, rows)
-        parts = [rows[folds[rows] == k] for k in range(folds.max() + 1)]
-        grams, moments = zip(*workers.map(lambda p: sums(basis, p), parts, "kernels"), strict=True)
-        gram, moment = reduce(np.add, grams), reduce(np.add, moments)
-
-    def fit(k: int) -> tuple[KernelRegression, Floats]:
-        if is_shared:
-            model = basis.solve(gram - grams[k], moment - moments[k])
-        else:
-            train = rows[folds[rows] != k]
-            own = _Basis(features, target, weights, train)
-            model = own.solve(*sums(own, train))
-        return model, model.predict(features[folds == k])
-
-    models, held_out = workers.cross_fit(fit, folds, "Gaussian process")
-    if is_shared:
-        mean = np.mean([model.coefficients for model in models], axis=0)
-        models = [KernelRegression(models[0].factors, models[0].landmarks, mean)]
-    return models, held_out
+    models = task.workers.map(fit, np.unique(parts[task.wanted]).tolist(), "Gaussian process")
+    return [model.scaled(1 / len(models)) for model in models], held_out[task.wanted]

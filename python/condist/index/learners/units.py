@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from condist._typing import Floats, Integers
-from condist.index.learners.length_scales import matern, tune
+from condist.data import Schema
+from condist.index.learners.length_scales import tune
+from condist.index.learners.task import Task
 from condist.storage import Record
+from condist.trees.coding import MOST_INDICATORS
 
 #: A unit's curve rests on at most this many of its rows, since its cost is their cube.
 _MOST_ROWS = 200
@@ -16,6 +19,8 @@ _MOST_ROWS = 200
 _TUNING_ROWS = 400
 #: Pairs of rows in one step, which bounds the memory.
 _PAIRS = 1 << 19
+#: The curves are kept if they leave at most this share of the held-out squared error.
+_WORTH_KEEPING = 0.99
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,23 +37,26 @@ class UnitCurves(Record, kind="unit_curves"):
 
     @classmethod
     def cross_fit(
-        cls,
-        matrix: Floats,
-        column: int,
-        features: Floats,
-        target: Floats,
-        weights: Floats,
-        folds: Integers,
-        rng: np.random.Generator,
+        cls, task: Task, matrix: Floats, column: int, target: Floats
     ) -> tuple[Self, Floats]:
         """The curves, and each row's value on the curve of the other folds."""
-        units = matrix[:, column].astype(np.intp)
+        features = task.coding.table.take(task.coding.features.numeric, axis=1)
+        units, weights, folds, rng = (
+            matrix[:, column].astype(np.intp),
+            task.weights,
+            task.folds,
+            task.rng,
+        )
         order = np.lexsort((rng.random(len(units)), units))
         sizes = np.bincount(units, minlength=units.max() + 2)
         ranks = np.arange(len(units)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         few = order[ranks < _TUNING_ROWS // 4]
         few = few[np.argsort(rng.random(len(sizes))[units[few]], kind="stable")[:_TUNING_ROWS]]
-        factors, noise = tune(features[few], target[few], weights[few], units[few])
+        tuning = features[few], target[few], weights[few], np.zeros(features.shape[1], bool)
+        kernels = tune(
+            *tuning, 1, task.settings.evaluations, np.equal.outer(units[few], units[few])
+        )
+        factors, noise = kernels.factors[0], kernels.noise / kernels.variances[0]
 
         kept, sizes = order[ranks < _MOST_ROWS], np.minimum(sizes, _MOST_ROWS)
         starts, landmarks = (
@@ -95,9 +103,27 @@ class UnitCurves(Record, kind="unit_curves"):
                 np.arange(len(owners)) + (self.starts[units[rows] + 1] - np.cumsum(sizes))[owners]
             )
             gaps = (features[rows] * self.factors)[owners] - self.landmarks[pairs]
-            kernels = matern(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
+            kernels = _matern(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
             values[rows] = np.bincount(owners, kernels * self.coefficients[pairs], len(rows))
         return values
+
+
+def curves_of_units(
+    task: Task, matrix: Floats, schema: Schema, held_out: Floats
+) -> tuple[tuple[UnitCurves, ...], Floats]:
+    """The curves that improve some held-out values, and the improved values."""
+    kept = []
+    for j, levels in enumerate(schema.levels):
+        if MOST_INDICATORS < len(levels or ()) <= len(matrix) / 4 and None in schema.levels:
+            errors = task.target - held_out
+            curves, own = UnitCurves.cross_fit(task, matrix, j, errors)
+            if task.weights @ (errors - own) ** 2 < _WORTH_KEEPING * task.weights @ errors**2:
+                kept, held_out = [*kept, curves], held_out + own
+    return tuple(kept), held_out
+
+
+def _matern(distances: Floats) -> Floats:
+    return (1 + distances) * np.exp(-distances)
 
 
 def _solve(
@@ -111,7 +137,7 @@ def _solve(
     lengths = np.square(exact).sum(axis=2)
     squares = np.abs(lengths[:, None] + lengths[..., None] - 2 * exact @ exact.mT)
     inverse = np.linalg.inv(
-        matern(np.sqrt(squares)) + (noise + 1e-8)[..., None] * np.eye(target.shape[1])
+        _matern(np.sqrt(squares)) + (noise + 1e-8)[..., None] * np.eye(target.shape[1])
     )
     coefficients = inverse @ target[..., None]
     if not folds.size:

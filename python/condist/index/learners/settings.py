@@ -1,0 +1,57 @@
+"""How large the default learners are, and how long they work."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The first fields follow from the effort and the rows, so that the time follows the effort."""
+
+    #: Each learner is the mean of this many fits.
+    repeats: int
+    #: The rows of the Gaussian process, and those on which it is tuned. Each costs its cube.
+    exact_rows: int
+    tuning_rows: int
+    #: A network's steps, and the rows in each.
+    steps: int
+    batch: int
+    #: Boosting's learning rate, the leaves of a tree, and its share of the rows.
+    rate: float
+    leaves: int
+    row_share: float
+
+    #: The most kernels, the rows that each of their parameters needs, and the steps of tuning.
+    kernels: int = 4
+    rows_for_a_parameter: int = 15
+    evaluations: int = 30
+    #: The networks' hidden layers and learning rate.
+    hidden: tuple[int, ...] = (48, 48, 48)
+    network_rate: float = 0.08
+    #: For each network, the pieces into which it cuts a column, and its weight decay.
+    networks: tuple[tuple[int, float], ...] = ((1, 0.15), (12, 0.05))
+    #: The most rounds of ten trees, a leaf's ridge, a split's share of the columns, its jitter.
+    rounds: int = 100
+    trees: tuple[float, float, float] = (5.0, 0.4, 0.5)
+    #: A learner, or this many more rounds of one, must lower the held-out loss by this share.
+    patience: int = 3
+    least_gain: float = 0.001
+    #: A learner is stopped, and on a large table first tried, on this many held-out rows a fold.
+    probes: int = 4000
+
+    @classmethod
+    def of(cls, effort: float, rows: int) -> Self:
+        repeats = max(round(effort**0.5), 1)
+        each, size = effort / repeats, float(np.clip(rows / 2500, 1, 64))
+        return cls(
+            repeats,
+            exact_rows=round(3000 * each ** (1 / 3)) + 10,
+            tuning_rows=round(800 * each ** (1 / 3)) + 10,
+            steps=round(350 * each * size ** (1 / 3)) + 20,
+            batch=64 * round(2 * size ** (1 / 3)),
+            rate=min(0.08 * size ** (1 / 6) / each ** (1 / 3), 0.3),
+            leaves=round(32 * size ** (1 / 4)),
+            row_share=0.8 / size ** (1 / 6),
+        )
