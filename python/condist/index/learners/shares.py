@@ -6,7 +6,9 @@ from scipy.optimize import nnls
 from condist._typing import Floats
 
 #: Rounds of reweighting, each of which about halves the distance to the optimum.
-_ROUNDS = 6
+_ROUNDS = 4
+#: Where the loss turns from a square to a line, in mean absolute errors.
+_BEND = 3
 
 
 def best_shares(table: Floats, target: Floats, weights: Floats, least_gain: float) -> Floats:
@@ -27,7 +29,7 @@ def best_shares(table: Floats, target: Floats, weights: Floats, least_gain: floa
         return float(np.sqrt(weights @ (np.hypot(1, errors / bend) - 1)))
 
     kept = list(range(table.shape[1]))
-    bend = float(np.average(np.abs(fit(kept, np.inf)[1]), weights=weights)) + 1e-12
+    bend = _BEND * float(np.average(np.abs(fit(kept, np.inf)[1]), weights=weights)) + 1e-12
     shares, errors = fit(kept, bend)
     limit = (1 + least_gain) * loss(errors)
     for j in np.argsort(shares)[:-1].tolist():
