@@ -30,7 +30,7 @@ QUICK = LearnedIndexRegressor(effort=0.1)
 def task_of(table, target, is_exchangeable=False, **changes):
     rows = np.arange(len(target))
     known = target, np.ones(len(rows)), rows % 3
-    coding = Coding.of(Dataset.read(table, target), *known, has_codes=True)
+    coding = Coding.of(Dataset.read(table, target), *known)
     settings = replace(Settings.of(1, len(rows)), **changes)
     rest = rows, settings, np.random.default_rng(0), Workers(1)
     return Task(coding, *known, is_exchangeable, *rest)

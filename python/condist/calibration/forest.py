@@ -33,8 +33,7 @@ def quantile_forest(
     """
     residuals, weights, folds = sample.values, in_single_precision(sample.weights), sample.folds
     sizes = ndtri((rankdata(np.abs(residuals)) - 0.5) / len(residuals))
-    # The few rows of a category predict one another, so their errors give one another away.
-    coding = Coding.of(data, sizes, weights, folds, has_codes=False, fewest_rows=_LEAST_LEAF)
+    coding = Coding.of(data, sizes, weights, folds, of_errors=True)
     positions = np.interp(sample.z, sample.knots, np.arange(len(sample.knots)))
     cells = coarsened(with_index(coding.without(None), positions))
     targets = np.cos(np.pi * np.outer((rankdata(residuals) - 0.5) / len(residuals), [1, 2, 3]))

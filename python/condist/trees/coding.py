@@ -12,6 +12,7 @@ from condist.trees.features import Features
 
 #: A column with more categories is coded by their mean targets, and not by indicators.
 MOST_INDICATORS = 12
+_FEW_ROWS = 10
 #: The ranks at a numeric column's knots.
 _LEVELS = np.r_[0, 0.01, np.arange(1, 8) / 8, 0.99, 1]
 
@@ -36,31 +37,34 @@ class Coding:
         target: Floats,
         weights: Floats,
         folds: Integers,
-        has_codes: bool,
-        fewest_rows: int = 0,
+        of_errors: bool = False,
     ) -> Self:
-        """A category with under ``fewest_rows`` gets the mean 0."""
+        """The features ``of_errors`` suit randomised trees: numbers are ranks, and no codes.
+
+        The few rows of a category then get no mean, since their errors give one another away.
+        """
         knots, values, roles, tallies = [], [], list[str](), {}
         schema = data.schema
         for column, levels, shares in zip(
             data.matrix.T, schema.levels, schema.typical, strict=True
         ):
-            at, value = _evened(column)
+            at, value = _evened(column, not of_errors)
             if levels is None:
                 knots, values, roles = [*knots, at], [*values, value[:, None]], [*roles, "number"]
                 continue
             codes, count = column.astype(np.intp), len(levels)
+            sizes = np.bincount(codes, minlength=count + 1)
             if count > MOST_INDICATORS:
                 sums, prior = _tally(codes, count + 1, target, weights, folds)
-                sums[:, np.bincount(codes, minlength=count + 1) < fewest_rows, 0] = 0
+                sums[:, of_errors & (sizes < _FEW_ROWS), 0] = 0
                 tallies[len(roles)] = codes, sums, prior
                 value, own = _shrunk_means(sums.sum(axis=0), prior), ["mean", "evidence"]
             else:
                 value = 2 * np.eye(count) if count > 2 else np.resize(value, (count, 1))
                 value = np.vstack([value, shares @ value])
                 own = ["indicator"] * count if count > 2 else ["number"]
-            if has_codes and count > 2:
-                order = np.argsort(-np.bincount(codes, minlength=count + 1), kind="stable")
+            if count > 2 and not of_errors:
+                order = np.argsort(-sizes, kind="stable")
                 value, own = np.column_stack([value, order.argsort()]), [*own, "code"]
             knots, values, roles = [*knots, None], [*values, value], roles + own
         features = Features(knots, values)
@@ -81,8 +85,8 @@ class Coding:
         return table
 
 
-def _evened(column: Floats) -> tuple[Floats, Floats]:
-    """A broken line halfway between the column and its ranks, which draws in its outliers."""
+def _evened(column: Floats, own_share: float) -> tuple[Floats, Floats]:
+    """A broken line along the column's ranks and a share of itself, which draws in outliers."""
     knots, places = np.unique(np.quantile(column, _LEVELS, method="nearest"), return_inverse=True)
     if len(knots) == 1:
         return knots, np.zeros(1)
@@ -94,7 +98,8 @@ def _evened(column: Floats) -> tuple[Floats, Floats]:
         return (values - mapped.mean()) / mapped.std()
 
     ranks = np.bincount(places, _LEVELS) / np.bincount(places)
-    return knots, standardised(standardised(ranks) + standardised(np.tanh(standardised(at) / 4)))
+    own = standardised(np.tanh(standardised(at) / 4))
+    return knots, standardised(standardised(ranks) + own_share * own)
 
 
 def _tally(

@@ -64,7 +64,7 @@ class Blend(Index, kind="blend"):
         # The floor keeps the light rows' noise variances within the reach of a Cholesky factor.
         weights = in_single_precision(np.maximum(data.row_weights / data.row_weights.mean(), 1e-9))
         target, settings = in_single_precision(target), Settings.of(effort, len(data))
-        coding = Coding.of(data, target, weights, folds, has_codes=True)
+        coding = Coding.of(data, target, weights, folds)
         rest = np.arange(len(data)), settings, rng, workers
         task = Task(coding, target, weights, folds, is_exchangeable, *rest)
 
