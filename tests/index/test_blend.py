@@ -11,10 +11,9 @@ from condist.data import Dataset
 from condist.index.learners import blend, kernel, units
 from condist.index.learners.length_scales import Kernels, tune
 from condist.index.learners.networks import trained_networks
-from condist.index.learners.settings import Settings
 from condist.index.learners.shares import best_shares
-from condist.index.learners.task import Task
-from condist.trees.coding import Coding
+from condist.trees.settings import Settings
+from condist.trees.task import Task
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import make_friedman1
@@ -28,12 +27,10 @@ QUICK = LearnedIndexRegressor(effort=0.1)
 
 
 def task_of(table, target, is_exchangeable=False, **changes):
-    rows = np.arange(len(target))
-    known = target, np.ones(len(rows)), rows % 3
-    coding = Coding.of(Dataset.read(table, target), *known)
-    settings = replace(Settings.of(1, len(rows)), **changes)
-    rest = rows, settings, np.random.default_rng(0), Workers(1)
-    return Task(coding, *known, is_exchangeable, *rest)
+    folds, rng = np.arange(len(target)) % 3, np.random.default_rng(0)
+    task = Task.of(Dataset.read(table, target), target, folds, rng, Workers(1))
+    settings = replace(task.settings, **changes)
+    return replace(task, is_exchangeable=is_exchangeable, settings=settings)
 
 
 def peer_kernel(kernels):

@@ -1,1 +1,1 @@
-"""Regression trees as plain arrays, and the features on which they split."""
+"""Regression trees as plain arrays, and the features and tasks that all learners share."""

@@ -11,19 +11,17 @@ from condist._typing import Floats, Integers, Table
 from condist._workers import Workers
 from condist.calibration.transform import normalising
 from condist.data import Dataset, Schema
-from condist.index.learners.boosting import boosted_trees
 from condist.index.learners.kernel import KernelRegression, gaussian_processes
 from condist.index.learners.line import Line
 from condist.index.learners.networks import Networks, trained_networks
-from condist.index.learners.settings import Settings
 from condist.index.learners.shares import best_shares
-from condist.index.learners.task import Task
 from condist.index.learners.units import UnitCurves, curves_of_units
 from condist.index.model import Index
 from condist.sampling.copies import repeats
-from condist.trees.coding import Coding
+from condist.trees.boosting import cross_boost
 from condist.trees.features import Features
-from condist.trees.forest import Forest, in_single_precision
+from condist.trees.forest import Forest
+from condist.trees.task import Task
 
 #: Rows in one task of a prediction.
 _CHUNK = 2048
@@ -61,18 +59,14 @@ class Blend(Index, kind="blend"):
     ) -> tuple[Self, Floats]:
         """The blend, and each row's index by learners that did not see it."""
         data, target, folds, sources = _without_repeats(data, target_of(data), folds)
-        # The floor keeps the light rows' noise variances within the reach of a Cholesky factor.
-        weights = in_single_precision(np.maximum(data.row_weights / data.row_weights.mean(), 1e-9))
-        target, settings = in_single_precision(target), Settings.of(effort, len(data))
-        coding = Coding.of(data, target, weights, folds)
-        rest = np.arange(len(data)), settings, rng, workers
-        task = Task(coding, target, weights, folds, is_exchangeable, *rest)
-
+        task = Task.of(data, target, folds, rng, workers, effort)
+        task = replace(task, is_exchangeable=is_exchangeable)
+        coding, target, weights = task.coding, task.target, task.weights
         columns = coding.features.unevened(data.matrix, coding.without(None))
         columns[:, coding.having("code")] = 0
         line, linear = Line.cross_fit(columns, data.target, target, weights, folds)
         members, table = _members(task, linear)
-        shares = best_shares(table, target, weights, settings.least_gain)
+        shares = best_shares(table, target, weights, task.settings.least_gain)
         held_out = (table * shares).sum(axis=1)
         units, held_out = curves_of_units(task, data.matrix, data.schema, held_out)
 
@@ -126,7 +120,7 @@ def _members(task: Task, linear: Floats) -> tuple[list[list[Any]], Floats]:
     """
     settings, members, columns = task.settings, [], [linear]
     networks = (partial(trained_networks, pieces=p, decay=d) for p, d in settings.networks)
-    learners: list[Member] = [boosted_trees, *networks, gaussian_processes]
+    learners: list[Member] = [cross_boost, *networks, gaussian_processes]
     fold = np.flatnonzero(task.folds == 0)
     probes = np.sort(task.rng.permutation(fold)[: settings.probes])
     for learner in learners:

@@ -11,9 +11,9 @@ from scipy.linalg import lapack
 from condist import _core
 from condist._typing import Floats, Integers
 from condist.index.learners.length_scales import Kernels, tune
-from condist.index.learners.task import Task
 from condist.sampling.folds import FOLDS
 from condist.storage import Record
+from condist.trees.task import Task
 
 
 @dataclass(frozen=True, repr=False, eq=False)

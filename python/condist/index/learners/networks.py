@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from condist import _core
 from condist._typing import Floats
-from condist.index.learners.task import Task
 from condist.storage import Record
+from condist.trees.task import Task
 
 type Singles = NDArray[np.float32]
 

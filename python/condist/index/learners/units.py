@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from condist._typing import Floats, Integers
 from condist.data import Schema
 from condist.index.learners.length_scales import tune
-from condist.index.learners.task import Task
 from condist.storage import Record
 from condist.trees.coding import MOST_INDICATORS
+from condist.trees.task import Task
 
 #: A unit's curve rests on at most this many of its rows, since its cost is their cube.
 _MOST_ROWS = 200

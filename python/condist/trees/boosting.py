@@ -7,14 +7,15 @@ import numpy as np
 
 from condist import _core
 from condist._typing import Floats
-from condist.index.learners.task import Task
 from condist.trees.forest import Forest, coarsened
+from condist.trees.task import Task
 
 _TREES_IN_A_ROUND = 10
 type _Round = tuple[tuple[_core.Booster, int, Floats], Floats]
 
 
-def boosted_trees(task: Task) -> tuple[list[Forest], Floats]:
+def cross_boost(task: Task) -> tuple[list[Forest], Floats]:
+    """One forest on ``task.coding.features``, and the held-out values. See `Task.of`."""
     settings, columns = task.settings, task.coding.having("number", "mean", "code")
     is_category = (task.coding.roles[columns] == "code").tolist()
     ridge, column_share, jitter = settings.trees

@@ -1,32 +1,52 @@
-"""What every member of the blend is given, and the loop that stops those that learn in rounds."""
+"""What a default learner is given, and the loop that stops those that learn in rounds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from tqdm.auto import trange
 
 from condist._typing import Floats, Integers
 from condist._workers import Workers
-from condist.index.learners.settings import Settings
+from condist.data import Dataset
 from condist.trees.coding import Coding
+from condist.trees.forest import in_single_precision
+from condist.trees.settings import Settings
 
 
 @dataclass(frozen=True)
 class Task:
-    """A member returns its model, and a held-out value for each of the ``wanted`` rows."""
+    """A learner returns the models whose sum it is, and a held-out value for each of the ``wanted`` rows."""
 
     coding: Coding
     target: Floats
     weights: Floats
     folds: Integers
-    #: Whether a row that is left out alone is as hard to predict as a new one.
-    is_exchangeable: bool
     wanted: Integers
     settings: Settings
     rng: np.random.Generator
     workers: Workers
+    #: Whether a row that is left out alone is as hard to predict as a new one.
+    is_exchangeable: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        target: Floats,
+        folds: Integers,
+        rng: np.random.Generator,
+        workers: Workers,
+        effort: float = 1.0,
+    ) -> Self:
+        """To predict a standardised ``target`` for all rows, with whole folds held out."""
+        # The floor keeps the light rows' noise variances within the reach of a Cholesky factor.
+        weights = np.maximum(data.row_weights / data.row_weights.mean(), 1e-9)
+        known = in_single_precision(target), in_single_precision(weights), folds
+        rest = np.arange(len(data)), Settings.of(effort, len(data)), rng, workers
+        return cls(Coding.of(data, *known), *known, *rest)
 
     @cached_property
     def tests(self) -> dict[int, Integers]:
