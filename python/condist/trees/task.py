@@ -18,7 +18,7 @@ from condist.trees.settings import Settings
 
 @dataclass(frozen=True)
 class Task:
-    """A learner returns the models whose sum it is, and a held-out value for each of the ``wanted`` rows."""
+    """A learner returns some models to add up, and the held-out values of the ``wanted`` rows."""
 
     coding: Coding
     target: Floats
