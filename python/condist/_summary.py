@@ -73,4 +73,8 @@ class Summary:
 def _format(value: object, heading: str) -> str:
     if not isinstance(value, float | np.floating):
         return str(value)
-    return f"<{_LEAST_P:g}" if heading == "p" and value < _LEAST_P else f"{value:.4g}"
+    return format_p(float(value)) if heading == "p" else f"{value:.4g}"
+
+
+def format_p(p: float) -> str:
+    return f"<{_LEAST_P:g}" if p < _LEAST_P else f"{p:.4g}"

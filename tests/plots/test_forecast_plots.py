@@ -149,7 +149,7 @@ def test_bad_arguments_name_their_cause(model):
     for call, message in [
         (lambda: plots.plot_bands(spline, X, Y), "predicts no index"),
         (lambda: plots.plot_bands(model, X, Y[:5]), "y has length 5"),
-        (lambda: plots.plot_coefficients(spline), "no linear index"),
+        (lambda: plots.plot_coefficients(object()), "no linear index"),
         (
             lambda: plots.plot_residuals(model, X, Y, "size"),
             "against must name a column, but is 'size'",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from condist._typing import Floats, Table
 from condist.data import as_floats, as_vector, check_share
@@ -14,6 +15,14 @@ from condist.distributions import Distributions
 def central_interval(forecast: Distributions, coverage: float) -> Floats:
     check_share(coverage, "coverage")
     return forecast.quantiles([(1 - coverage) / 2, (1 + coverage) / 2])
+
+
+def survival_limits(cumulative: Floats, errors: Floats, confidence: float) -> tuple[Floats, Floats]:
+    """A band that is symmetric in the log of the ``cumulative`` hazard, which has these errors."""
+    check_share(confidence, "confidence")
+    reach = ndtri((1 + confidence) / 2) * errors / np.maximum(cumulative, 1e-300)
+    widening = np.exp(np.minimum(reach, 100))
+    return np.exp(-cumulative * widening), np.exp(-cumulative / widening)
 
 
 class Forecaster:

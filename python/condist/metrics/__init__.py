@@ -11,6 +11,7 @@ concordance_scorer : callable
 from condist.metrics.calibration import reliability_curve
 from condist.metrics.comparison import Comparison, compare
 from condist.metrics.decomposition import Decomposition, crps_decomposition
+from condist.metrics.groups import survival_table
 from condist.metrics.ranking import concordance
 from condist.metrics.scorers import concordance_scorer, crps_scorer, make_scorer
 from condist.metrics.scores import (
@@ -38,4 +39,5 @@ __all__ = [
     "make_scorer",
     "pinball_loss",
     "reliability_curve",
+    "survival_table",
 ]

@@ -7,7 +7,7 @@ from condist.plots.profiles import plot_centiles, plot_fan, plot_quantiles
 from condist.plots.residuals import plot_residuals
 from condist.plots.spline_products import plot_surface, plot_varying_coefficient
 from condist.plots.splines import component_grid, plot_component, plot_components
-from condist.plots.survival import plot_survival
+from condist.plots.survival import plot_incidence, plot_kaplan_meier, plot_survival
 
 __all__ = [
     "component_grid",
@@ -19,6 +19,8 @@ __all__ = [
     "plot_components",
     "plot_exceedances",
     "plot_fan",
+    "plot_incidence",
+    "plot_kaplan_meier",
     "plot_pit",
     "plot_quantiles",
     "plot_reliability",

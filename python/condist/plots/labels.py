@@ -40,7 +40,11 @@ def commonest(codes: Floats) -> Integers:
 def label_categories(ax: Axes, names: Iterable[str]) -> None:
     """Name the places 0, 1, ... along the x axis."""
     texts = list(map(literal, names))
-    ax.set_xticks(range(len(texts)), texts, rotation=90 if sum(map(len, texts)) > 35 else 0)
+    # Small type has room for twice as many, and past that only some places are named.
+    step, is_crowded = 1 + len(texts) // (2 * _MOST_NAMED), len(texts) > _MOST_NAMED
+    style: dict[str, Any] = {"fontsize": "xx-small"} if is_crowded else {}
+    style["rotation"] = 90 if sum(map(len, texts)) > 35 else 0
+    ax.set_xticks(range(0, len(texts), step), texts[::step], **style)
 
 
 def positions(values: Floats, is_date: bool) -> NDArray[Any]:

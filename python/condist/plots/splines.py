@@ -1,5 +1,6 @@
 """Plots of a spline model's ANOVA components."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +73,19 @@ def on_grid(
     return ComponentGrid([margin.label for margin in margins], labels, value, error)
 
 
+def has_data(model: SplineModel[Any], component: FittedFunction) -> NDArray[np.bool_]:
+    """Where on the grid a row could lie, since no training row has a leverage above 1."""
+    values, vectors = np.linalg.eigh(component.inner_product)
+    inverse = vectors / np.maximum(values, 1e-12 * values[-1]) @ vectors.T
+    errors = on_grid(model, replace(component, covariance=inverse)).standard_error
+    is_near = errors**2 <= (1 + 1e-6) * (model._model.rows or np.inf)
+    if len(axes := [k for k, m in enumerate(component.space.margins) if m.levels is None]) == 1:
+        # A level's curve runs unbroken from its first row to its last.
+        seen = is_near.cumsum(axes[0])
+        is_near |= (seen > 0) & (seen < seen.max(axes[0], keepdims=True))
+    return is_near
+
+
 def plot_component(
     model: SplineModel[Any],
     term: str,
@@ -84,6 +98,7 @@ def plot_component(
     """Draw a main effect or a two-way interaction.
 
     Curves and points have bands of two standard errors. Two numeric variables give a contour map.
+    An interaction is blank away from the training rows.
 
     Parameters
     ----------
@@ -101,6 +116,8 @@ def plot_component(
         plus the residual on the link scale.
     """
     names, points, value, error = component_grid(model, term)
+    if len(model._named(own := _plottable(model).get(term, ()))) == 2:
+        value = np.where(has_data(model, model._component(own)), value, np.nan)
     classes, title = list(getattr(model, "classes_", ())), term
     if for_class is not None and for_class not in classes:
         raise ValueError(f"{for_class!r} is none of the classes {list(map(str, classes))}.")
@@ -121,10 +138,12 @@ def plot_component(
     else:
         lines = draw_lines(ax, points[0], value, error)
         if len(names) == 2 and len(lines) <= _MOST_IN_LEGEND:
-            ax.legend(lines, map(legend_text, points[1]), title=literal(names[1]))
+            ax.legend(
+                lines, map(legend_text, points[1]), title=literal(names[1]), fontsize="x-small"
+            )
     if y is not None and X is None:
         raise ValueError("Partial residuals need X beside y.")
-    if X is not None and len(model._named(own := _plottable(model).get(term, ()))) == 1:
+    if X is not None and len(model._named(own)) == 1:
         _draw_rows(ax, model, own, X, y)
     ax.set_title(literal(title))
     return label_axes(ax, points[0], literal(names[0]), ylabel)

@@ -12,10 +12,12 @@ from condist._typing import Floats, Table
 from condist.data import check_choice
 from condist.data.schema import position_of
 from condist.data.survival import SurvivalTimes
+from condist.distributions import Distributions
+from condist.distributions.competing import TabulatedDistributions, hazard_steps
 from condist.distributions.derived import ConcatenatedDistributions
 from condist.distributions.proportional import ProportionalHazardsDistributions
 from condist.risk_sets import RiskSets
-from condist.splines.estimators.survival import CompetingFits, SurvivalModel
+from condist.splines.estimators.survival import STEPS, CompetingFits, SurvivalModel
 from condist.splines.likelihoods.cox import LARGEST_LOG, Baseline, Cohort, Cox, stratum_starts
 from condist.splines.likelihoods.cox_checks import (
     baseline_sums,
@@ -23,8 +25,14 @@ from condist.splines.likelihoods.cox_checks import (
     relative_errors,
 )
 from condist.splines.likelihoods.incidence import StepErrors, Stratum
+from condist.splines.likelihoods.varying_cox import (
+    VaryingCox,
+    cohort_of_episodes,
+    episodes,
+    with_time_last,
+)
 from condist.storage import State
-from condist.terms import Terms
+from condist.terms import TIME, Role, Terms
 
 
 class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
@@ -32,7 +40,8 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
 
     The default space has a spline or factor of each column. Eta has mean zero over the training
     rows, so the baseline is that of an average row. A survival curve is unknown after the last
-    event, so a forecast's mean or quantile that lies beyond it is ``inf``.
+    event, so a forecast's mean or quantile that lies beyond it is ``inf``. A term such as
+    ``linear("dose") * spline(TIME)`` lets an effect change over time.
 
     Parameters
     ----------
@@ -122,8 +131,9 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
                     raise ValueError(
                         f"The strata {labels[j]!r} are numbers with gaps. Make them text."
                     )
+            kind = VaryingCox if self.terms and self.terms.spec_of(TIME) else Cox
             return self._fit_causes(
-                data, lambda rows: self._select(Cox(data, runner, rows, self.ties, strata))
+                data, lambda rows: self._select(kind(data, runner, rows, self.ties, strata))
             )
 
     def predict(self, X: Table) -> Floats:
@@ -133,6 +143,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
 
     def predict_hazard_ratio(self, X: Table) -> Floats:
         """Each row's hazard relative to the baseline: the exponential of eta."""
+        self._check_proportional()
         return self._risks(self._read_table(X))
 
     def test_proportional_hazards(self) -> Summary:
@@ -141,14 +152,42 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         It is the score test of Grambsch and Therneau (1994) on the Kaplan-Meier scale of time. A
         penalised term is tested through its fitted effect. The last row is for all terms.
         """
+        self._check_proportional()
         terms = self._labelled_terms()
         tests = proportionality_tests(self._model, self._cohort(), list(terms.values()))
         columns = dict(zip(("chi-square", "df", "p"), zip(*tests, strict=True), strict=True))
         return Summary("Test of proportional hazards", {"term": [*terms, "GLOBAL"]} | columns)
 
+    @property
+    def _role(self) -> Role | None:  # type: ignore[override]
+        return TIME if self._function.space.has_axis else None
+
+    def _check_proportional(self) -> None:
+        if self._role:
+            raise ValueError("The hazard ratios change over time. Use predict_eta(X, at=time).")
+
+    def _plain(self) -> SplineCox:
+        """The model of the episodes, in which the time is the last column."""
+        fit, periods = self._model, self._model.context.periods
+        if periods is None:
+            return self
+        function = replace(fit.function, space=with_time_last(fit.function.space))
+        cohort = cohort_of_episodes(self._cohort(), periods)
+        baseline = replace(fit.context, cohort=cohort, periods=None)
+        return SplineCox(n_jobs=self.n_jobs)._adopt(
+            replace(fit, function=function, context=baseline)
+        )
+
+    def _effect_times(self, times: Floats) -> Floats:
+        periods = self._model.context.periods
+        return times if periods is None else periods[1, periods[0, :-1].searchsorted(times)]
+
     def _score(self, matrix: Floats, rows: SurvivalTimes, shares: Floats) -> float:
         if not shares @ rows.event:
             return 0.0
+        if (periods := self._model.context.periods) is not None:
+            taken, rows, matrix = episodes(rows, matrix, periods)
+            return self._plain()._score(matrix, rows, shares[taken])
         has_strata, eta = self._model.context.strata is not None, self._log_risks(matrix)
         strata = self._cohort().strata_of(matrix) if has_strata else None
         sets = RiskSets(rows, shares, "breslow", strata=strata)
@@ -173,15 +212,26 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         return [*known, *((j, cohort.matrix[:, j]) for j in np.ravel(cohort.strata))]
 
     def _log_risks(self, matrix: Floats) -> Floats:
+        """Without a function that changes over time."""
+        if self._role:
+            return self._cohort().offsets_of(matrix)
         eta, cohort = self._model.eta(matrix, self._threads)[:, 0], self._model.context.cohort
         return eta if cohort is None else eta + cohort.offsets_of(matrix)
 
     def _risks(self, matrix: Floats) -> Floats:
         return np.exp(np.clip(self._log_risks(matrix), -LARGEST_LOG, LARGEST_LOG))
 
-    def _forecast(
-        self, matrix: Floats
-    ) -> ProportionalHazardsDistributions | ConcatenatedDistributions:
+    def _forecast(self, matrix: Floats) -> Distributions:
+        if not self._role:
+            return self._proportional(matrix)
+        grid = self._grid(STEPS)
+        logs = StepErrors.of(self._function, matrix, self._effect_times(grid))
+        eta = logs.basis * self._function.coefficients @ logs.along[:, logs.places].T
+        eta = np.minimum(eta, LARGEST_LOG / 2)
+        table = np.cumsum(hazard_steps([self._proportional(matrix)], grid)[0] * np.exp(eta), axis=1)
+        return TabulatedDistributions(grid[0], grid, np.pad(table, [(0, 0), (1, 0)]))
+
+    def _proportional(self, matrix: Floats) -> Distributions:
         risks, baseline = self._risks(matrix), self._model.context
         starts = stratum_starts(baseline.strata)
         parts = (np.split(a, starts) for a in (baseline.times, baseline.cumulative_hazard))
@@ -212,20 +262,34 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
 
     def _cumulative_errors(self, matrix: Floats, times: Floats) -> tuple[Floats, Floats]:
         cumulative = self._forecast(matrix).cumulative_hazard(times[:, None]).T
-        return cumulative, cumulative * relative_errors(
-            self._function, self._cohort(), matrix, times
+        if not self._role:
+            return cumulative, cumulative * relative_errors(
+                self._function, self._cohort(), matrix, times
+            )
+        grid = np.union1d(self._grid(STEPS), times)
+        steps, errors = (
+            hazard_steps([self._forecast(matrix)], grid)[0],
+            self._step_errors(matrix, grid),
         )
+        variances = np.transpose([errors.variances(steps * (grid <= t), False) for t in times])
+        return cumulative, np.where(times > self._model.context.horizon, np.nan, variances**0.5)
 
     def _grid(self, steps: int) -> Floats:
         baseline = self._model.context
-        times = np.unique(baseline.times)
+        times, ends = (
+            np.unique(baseline.times),
+            [] if baseline.periods is None else baseline.periods[0],
+        )
         places = np.linspace(0, len(times) - 1, steps).round().astype(np.intp)
-        return np.union1d(baseline.origin, times[places])
+        return np.unique(np.r_[baseline.origin, times[places], ends])
 
     def _step_errors(self, matrix: Floats, grid: Floats) -> StepErrors:
-        parts = baseline_sums(self._function, self._cohort(), matrix, grid)
+        plain = self._plain()
+        parts = baseline_sums(plain._function, plain._cohort(), matrix, grid)
         strata = [Stratum.of(rows, np.diff(sums, axis=0, prepend=0)) for rows, sums, _ in parts]
-        return StepErrors.of(self._function, matrix, grid)._replace(strata=strata)
+        return StepErrors.of(self._function, matrix, self._effect_times(grid))._replace(
+            strata=strata
+        )
 
     def _attributes(self, model: Any) -> State:
         found = super()._attributes(model)

@@ -7,19 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 from sklearn.base import clone
 
 from condist._base import Estimator
 from condist._summary import Summary
 from condist._typing import Floats, Table
-from condist.data import Dataset, Schema, as_weights, check_choice, check_share, titled
+from condist.data import Dataset, Schema, as_weights, check_choice, titled
 from condist.data.arguments import as_array
 from condist.data.blank_rows import skips_blank_rows
 from condist.data.survival import SurvivalTimes, causes_of, is_of_cause, read_survival
 from condist.distributions import Distributions
 from condist.distributions.competing import FirstEventDistributions, hazard_steps, place_of
-from condist.forecast.answers import SurvivalForecaster, as_times
+from condist.forecast.answers import SurvivalForecaster, as_times, survival_limits
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.likelihoods.families import Poisson
 from condist.splines.likelihoods.fit import Fit
@@ -98,7 +97,7 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
             curves = self._first_event(matrix).ccdf(at[:, None]).T
             return self._band(matrix, at, curves, np.ones(len(models)), confidence, average)
         parts = np.array([model._cumulative_errors(matrix, at) for model in models])
-        return _limits(parts[:, 0].sum(axis=0), np.hypot.reduce(parts[:, 1]), confidence)
+        return survival_limits(parts[:, 0].sum(axis=0), np.hypot.reduce(parts[:, 1]), confidence)
 
     def residuals(self, X: Table, y: ArrayLike, kind: str = "martingale") -> Floats:
         """The "martingale" residuals, events less their expected number, or "deviance" ones."""
@@ -264,7 +263,7 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
         if average:
             spared, errors = spared.mean(axis=0), errors[0]
         spared = np.maximum(spared, 1e-300)
-        return _limits(-np.log(spared), errors / spared, confidence)
+        return survival_limits(-np.log(spared), errors / spared, confidence)
 
     # Reading
 
@@ -306,11 +305,3 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.positive_only = True
         return tags
-
-
-def _limits(cumulative: Floats, errors: Floats, confidence: float) -> Band:
-    """Those of a survival curve, from its cumulative hazard and the errors of that."""
-    check_share(confidence, "confidence")
-    reach = ndtri((1 + confidence) / 2) * errors / np.maximum(cumulative, 1e-300)
-    widening = np.exp(np.minimum(reach, 100))
-    return np.exp(-cumulative * widening), np.exp(-cumulative / widening)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from condist.data.survival import SurvivalTimes
 from condist.risk_sets import RiskSets
 from condist.sampling.sandwich import Labels
 from condist.splines.likelihoods.base import Strength
-from condist.splines.likelihoods.fit import Fit
+from condist.splines.likelihoods.fit import Cancelled, Fit
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space, multiply
@@ -75,6 +76,8 @@ class Baseline(Record, kind="baseline"):
     cohort: Cohort | None = None
     #: The time to which the predicted mean is restricted, if any.
     horizon: float | None = None
+    #: If effects change over time, the ends of the periods, and the time at which each takes them.
+    periods: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Cox(SurvivalLikelihood[Baseline]):
     ties: str
     #: The columns whose every combination has a baseline of its own.
     strata: tuple[int, ...] = ()
-    cancelled = "constant"
+    cancelled: ClassVar[Cancelled] = "constant"
 
     @property
     def reserved(self) -> tuple[int, ...]:

@@ -11,8 +11,9 @@ from condist.splines.space.tensor import Space, Term
 from condist.storage import Record
 from condist.terms import Terms
 
-#: Which terms a likelihood does not depend on. The "covariates" are all terms without the axis.
-type Cancelled = Literal["nothing", "constant", "covariates"]
+#: Which terms a likelihood does not depend on. The "covariates" are all terms without the axis,
+#: and the "time" is the constant and the main effect of the last margin.
+type Cancelled = Literal["nothing", "constant", "covariates", "time"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,8 @@ class Fit[Context](Record, kind="spline_fit"):
 
 def estimated_terms(space: Space, cancelled: Cancelled) -> list[Term]:
     """The terms of a space that do not cancel."""
+    if cancelled == "time":
+        return [term for term in space.slices if term not in ((), (len(space.margins) - 1,))]
     if cancelled == "covariates":
         return [term for term in space.slices if space.covariates_of(term) != term]
     return [term for term in space.slices if term or cancelled == "nothing"]
