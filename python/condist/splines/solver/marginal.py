@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import betaln, digamma, expit
 
 from condist._typing import Floats
-from condist.splines.solver.penalty import FREE, SLOPES, Penalty
+from condist.splines.solver.penalty import FREE, Penalty
 from condist.splines.solver.step import Step, newton_step
 from condist.splines.space.tensor import Derivatives
 
@@ -35,19 +35,21 @@ class Trial(NamedTuple):
 class Hyperprior:
     """The prior on the log strengths, which has three parts.
 
-    Each is vaguely normal. The slopes' strength is also chi-square on one degree of freedom, so
-    that no slope is shrunk to nothing. And since some of many groups would fit noise by chance,
-    the number of active groups is beta-binomial.
+    Each is vaguely normal. The standard deviation of the slopes, or of a factor's effects, is also
+    half-Cauchy (Gelman, 2006), so that they are never shrunk to nothing. And since some of many
+    groups would fit noise by chance, the number of active groups is beta-binomial.
     """
 
     #: The log strength at which each group is half active; -inf if it does not count.
     halfway: Floats
+    #: The groups that are half-Cauchy.
+    lasting: list[int]
 
     def log_density(self, logs: Floats) -> float:
         active = expit(self.halfway - logs).sum()
         normal = -VAGUE_PRECISION * logs @ logs / 2
-        chi_square = (logs[SLOPES] - np.exp(logs[SLOPES])) / 2
-        return float(normal + chi_square + betaln(1 + active, 2 * len(logs) - 1 - active))
+        cauchy = -np.logaddexp(logs / 2, -logs / 2)[self.lasting].sum()
+        return float(normal + cauchy + betaln(1 + active, 2 * len(logs) - 1 - active))
 
     def derivatives(self, logs: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the leading part of minus the Hessian, which is diagonal."""
@@ -56,8 +58,9 @@ class Hyperprior:
         saving = price * active * (1 - active)
         gradient = saving - VAGUE_PRECISION * logs
         curvature = saving * (1 - 2 * active) + VAGUE_PRECISION
-        gradient[SLOPES] += (1 - np.exp(logs[SLOPES])) / 2
-        curvature[SLOPES] += np.exp(logs[SLOPES]) / 2
+        shares = expit(logs[self.lasting])
+        gradient[self.lasting] += 1 / 2 - shares
+        curvature[self.lasting] += shares * (1 - shares)
         return gradient, curvature
 
 

@@ -37,6 +37,8 @@ class Penalty:
     is_optional: NDArray[np.bool_]
     #: The groups that are the curvature of one variable's main effect.
     curves: list[int]
+    #: The groups that are never shrunk away: the slopes, and each factor's main effect.
+    lasting: list[int]
     #: Whether the ridge is dropped if the maximum exists without it.
     is_provisional: bool = True
 
@@ -51,13 +53,15 @@ class Penalty:
         ridge: list[float] = []
         groups: list[int] = []
         numbers: dict[object, int] = {"slopes": SLOPES}
-        is_optional, curves = [False], []
+        is_optional, curves, lasting = [False], [], [SLOPES]
         for term in terms:
             margins = [space.margins[j] for j in term]
             counted = space.covariates_of(term) if axis_is_implied else term
             kinds = {margin.kind for margin in margins}
             is_smooth = any(ROUGH in space.margins[j].parts for j in counted)
-            is_free = term in stated if is_stated else kinds <= {"factor"} and len(counted) <= 1
+            is_main = kinds <= {"factor"} and len(counted) <= 1
+            is_contrast = is_main and all(space.margins[j].rank == 2 for j in counted)
+            is_free = term in stated if is_stated else is_contrast
             values = np.ones(1)
             for margin in margins:
                 values = np.outer(values, margin.roughness).ravel()
@@ -71,12 +75,14 @@ class Penalty:
                 key = "slopes" if is_slope else (term, parts)
                 if not is_free and key not in numbers:
                     numbers[key] = len(numbers)
-                    is_optional.append("random" not in kinds or "spline" in kinds)
+                    is_optional.append(("random" not in kinds or "spline" in kinds) and not is_main)
+                    if is_main:
+                        lasting.append(numbers[key])
                     if parts == (ROUGH,) and margins[0].levels is None:
                         curves.append(numbers[key])
                 groups.append(FREE if is_free else numbers[key])
         arrays = np.array(roughness), np.array(groups, np.intp), np.array(ridge)
-        return cls(*arrays, np.array(is_optional), curves)
+        return cls(*arrays, np.array(is_optional), curves, lasting)
 
     @property
     def count(self) -> int:

@@ -41,7 +41,7 @@ class Smoother:
             penalty = replace(penalty, ridge=TRACE * penalty.ridge)
         # A group is half active where its strength equals its information.
         halfway = np.log(penalty.group_means(information.diagonal()) + 1e-3)
-        prior = Hyperprior(np.where(penalty.is_optional, halfway, -np.inf))
+        prior = Hyperprior(np.where(penalty.is_optional, halfway, -np.inf), penalty.lasting)
         self._criterion = MarginalLikelihood(penalty, prior, size, least_dispersion)
 
         # With many knots, the usual strengths would hide from the search all that those can fit.
