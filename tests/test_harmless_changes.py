@@ -20,7 +20,6 @@ CHANGES = (
 )
 KNOWN_FAULTS = {
     ("monotone", "unrelated_labels"): "the fit does not shrink the coefficients of labels",
-    ("classifier", "unrelated_groups"): "groups change the fit even if they are unrelated",
 }
 ESTIMATORS = [name for name in harmless.ESTIMATORS if name != "censored_learned"]  # it is slow
 RUNS = [run for run in product(ESTIMATORS, CHANGES) if harmless.applies(*run)]

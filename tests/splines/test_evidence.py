@@ -206,3 +206,16 @@ def test_heavy_rows_do_not_pass_for_a_random_effect(rng):
 
     assert np.mean([p_value(0) < 0.01 for _ in range(60)]) < 0.06
     assert p_value(1) < 0.01
+
+
+@pytest.mark.parametrize("change", ["sample_weight", "groups"])
+def test_weights_and_groups_that_say_nothing_leave_the_smoothing_alone(change, rng):
+    # The noise is greatest where the rows have most leverage.
+    X = rng.normal(size=(600, 3))
+    y = rng.normal(np.sin(2 * X[:, 0]) + 0.4 * np.cos(3 * X[:, 1]), 0.3 + 0.4 * X[:, 0] ** 2)
+    given = {"sample_weight": rng.uniform(0.99, 1.01, 600), "groups": np.arange(600) // 5}
+    plain, other = (
+        SplineRegressor().fit(X, y),
+        SplineRegressor().fit(X, y, **{change: given[change]}),
+    )
+    assert_allclose(other.edf_, plain.edf_, rtol=0.05)

@@ -9,7 +9,7 @@ import pytest
 from condist import SplineClassifier, SplineRegressor, metrics
 from condist.terms import factor, linear, random, spline
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import cross_val_score
 
@@ -78,7 +78,7 @@ def test_a_hundred_thousand_levels(is_weighted, rng):
     assert_allclose([(low + high) / 2, high - low], [1, 2 * 1.645 * 5**0.5], rtol=0.05)
 
 
-def test_the_default_shrinks_only_many_or_thin_levels(rng):
+def test_the_default_pools_many_or_thin_levels_and_leaves_two_arms_alone(rng):
     X = pd.DataFrame({"arm": rng.choice(list("abc"), 600), "shop": rng.choice(30, 600)})
     X["shop"], X["rare"] = (
         "s" + X.shop.astype(str),
@@ -86,10 +86,28 @@ def test_the_default_shrinks_only_many_or_thin_levels(rng):
     )
     y = rng.normal(0.2 * (X.arm == "b"))
     assert SplineRegressor().fit(X, y).terms_ == factor("arm") + random("shop") + random("rare")
-    means = SplineRegressor().fit(X[["arm"]], y).predict(X[["arm"]])
-    assert_allclose(means, pd.Series(y).groupby(X.arm).transform("mean"), atol=1e-6)
+    arms = X[["arm"]].replace("c", "a")
+    means = SplineRegressor().fit(arms, y).predict(arms)
+    assert_allclose(means, pd.Series(y).groupby(arms.arm).transform("mean"), atol=1e-6)
     separated = SplineClassifier().fit(X[["arm"]], (y > 0) & (X.arm != "c"))
     assert 0 < separated.predict_proba(pd.DataFrame({"arm": ["c"]}))[0, 1] < 0.01
+
+
+def test_the_default_shrinks_labels_that_say_nothing(rng):
+    X = pd.DataFrame({"label": rng.choice(list("abcdefghij"), 600)})
+    assert np.mean([SplineRegressor().fit(X, y).edf_ for y in rng.normal(size=(10, 600))]) < 6
+    assert SplineRegressor().fit(X, rng.normal(3 * (X.label == "a"))).edf_ > 9.7
+
+
+def test_a_monotone_spline_rises_as_steeply_as_a_free_one(rng):
+    X = rng.random((150, 1))
+    mean = special.expit(40 * (X[:, 0] - 0.5))
+    y = rng.normal(mean, 0.1)
+    held, free = (
+        np.std(SplineRegressor(spline(0, monotone=direction)).fit(X, y).predict(X) - mean)
+        for direction in ("increasing", None)
+    )
+    assert held < free
 
 
 def test_a_tweedie_fit_finds_its_power_and_its_zeros(rng):

@@ -16,7 +16,7 @@ from condist.sampling.sandwich import Labels, cluster_meat, cluster_shares, summ
 from condist.sampling.sizes import is_equally_weighted, weight_effect
 from condist.splines.likelihoods.fit import Cancelled, Fit, Maximum, estimated_terms
 from condist.splines.solver.ascent import Evaluate
-from condist.splines.solver.evidence import Sandwich, maximise_robustly
+from condist.splines.solver.evidence import Meat, Sandwich, maximise_robustly
 from condist.splines.solver.monotone import constrained, monotone_steps
 from condist.splines.solver.newton import Objective, maximise
 from condist.splines.solver.penalty import Penalty
@@ -200,9 +200,9 @@ class Likelihood[Context](ABC):
             found = maximise(reduced, shrinkage, penalty)
         else:
 
-            def meat(coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
-                matrix, least = sandwich.meat(embed(coefficients), embed(bread), edf)
-                return matrix[entries], least
+            def meat(coefficients: Floats, bread: Floats, edf: float) -> Meat:
+                whole = Meat(*sandwich.meat(embed(coefficients), embed(bread), edf))
+                return whole._replace(matrix=whole.matrix[entries])
 
             found = maximise_robustly(reduced, replace(sandwich, meat=meat), shrinkage, penalty)
         highest = [free.searchsorted(space.positions([t])) for t in terms if t in space.products]

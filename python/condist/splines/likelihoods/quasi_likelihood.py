@@ -12,6 +12,7 @@ from condist.sampling.sandwich import cluster_meat, cluster_shares, score_varian
 from condist.splines.likelihoods.base import Likelihood
 from condist.splines.likelihoods.family import Family, Standardised
 from condist.splines.solver.ascent import Evaluate
+from condist.splines.solver.evidence import Meat
 from condist.splines.solver.newton import Objective
 from condist.splines.space.tensor import Derivatives, Space, multiply
 
@@ -115,14 +116,18 @@ class QuasiLikelihood[Context](Likelihood[Context]):
         coefficients: Floats,
         bread: Floats,
         edf: float,
-    ) -> tuple[Floats, float]:
+    ) -> Meat:
         """J from the scores that a fit without the row or cluster would leave, as in HC3."""
         data, weights = self.data, self.data.row_weights
         scores, curvatures = self._rows(self._mean(design, space.to_local(coefficients)))
         design.quadratic_forms(space.local_covariance(bread), variances := np.empty(len(data)))
         squares = score_variances(data, scores, variances * curvatures)
+        # The phi of independent rows is their mean variance, as in HC2. The traces would weigh them
+        # by leverage, and so smooth more than the same rows get without weights.
+        mean = float(np.sqrt(squares) @ np.sqrt(score_variances(data, scores)))
+        mean /= max(data.total(curvatures), 1e-300)
         if self.clusters is None:
-            return space.from_local(design.sums(squares, squares)).information, 0.0
+            return Meat(space.from_local(design.sums(squares, squares)).information, mean, 0.0)
         labels = self._summing_labels(space.dimension)
         sums = space.from_cluster_sums(design.cluster_sums(weights * scores, labels), labels[1])
 
@@ -132,7 +137,7 @@ class QuasiLikelihood[Context](Likelihood[Context]):
 
         meat = cluster_meat(sums, cluster_shares(data, labels), bread, along)
         # Terms that can fit a cluster cancel its scores, so the rows' own effect is a floor.
-        return meat, float(squares @ variances) / max(edf, 1e-9)
+        return Meat(meat, mean, mean * edf / max(float(squares @ variances), 1e-300))
 
 
 def _expanded(evaluate: Evaluate, at_zero: Derivatives) -> Evaluate:

@@ -11,6 +11,7 @@ covariance is the sandwich V J V plus the penalty's Bayesian part, phi (V - V H 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,12 +25,22 @@ _SETTLED = 0.1
 _MOST_ROUNDS = 8
 
 
+class Meat(NamedTuple):
+    """J, and how phi follows from it."""
+
+    matrix: Floats
+    #: The least that phi may be, which is its value for independent rows.
+    least: float
+    #: What the ratio of the traces is multiplied by.
+    factor: float = 1.0
+
+
 @dataclass(frozen=True)
 class Sandwich:
     """How a likelihood measures the variance of its score."""
 
-    #: From the coefficients, V and the degrees of freedom: J, and the least that phi may be.
-    meat: Callable[[Floats, Floats, float], tuple[Floats, float]]
+    #: From the coefficients, V and the degrees of freedom, the fields of a `Meat`.
+    meat: Callable[[Floats, Floats, float], tuple[Floats, float] | Meat]
     #: Where phi starts. It should err high, since a fit that interpolates leaves no residuals.
     first_scale: float
 
@@ -42,17 +53,17 @@ def maximise_robustly(
     for _ in range(_MOST_ROUNDS):
         used, found = scale, maximise(_divided(objective, scale), penalty, strength)
         bread, edf = found.covariance / used, float(found.freedom.sum())
-        meat, least = sandwich.meat(found.coefficients, bread, edf)
+        meat, least, factor = Meat(*sandwich.meat(found.coefficients, bread, edf))
         effect = _design_effect(
             bread, meat, used * found.information, used * penalty.ridge, penalty
         )
         # A perfect fit would drive phi to zero.
-        scale = max(effect, least, 1e-12 * sandwich.first_scale)
+        scale = max(factor * effect, least, 1e-12 * sandwich.first_scale)
         if strength is not None or abs(np.log(scale / used)) < _SETTLED:
             break
-        objective = replace(
-            objective, start=found.coefficients, at_start=None, guess=found.log_strengths
-        )
+        # Terms that too high a phi has shrunk away would not come back from a guess.
+        guess = found.log_strengths if scale > used else None
+        objective = replace(objective, start=found.coefficients, at_start=None, guess=guess)
     information = used * found.information
     covariance = bread @ (meat - scale * information) @ bread + scale * bread
     return found._replace(

@@ -19,6 +19,8 @@ from condist.splines.space.tensor import Derivatives
 
 #: A vague normal prior on each log strength keeps the optimum finite and unique.
 VAGUE_PRECISION = 0.01
+#: A group has vanished once its log strength is this far beyond that at which it is half active.
+_OFF = 4
 
 
 class Trial(NamedTuple):
@@ -35,7 +37,7 @@ class Trial(NamedTuple):
 class Hyperprior:
     """The prior on the log strengths, which has three parts.
 
-    Each is vaguely normal. The standard deviation of the slopes, or of a factor's effects, is also
+    Each is vaguely normal. The standard deviation of slopes, or of a factor's effects, is also
     half-Cauchy (Gelman, 2006), so that they are never shrunk to nothing. And since some of many
     groups would fit noise by chance, the number of active groups is beta-binomial.
     """
@@ -96,6 +98,26 @@ class MarginalLikelihood:
         # Half the log determinant of the prior's precision, less that of the posterior's.
         occam = self.penalty.ranks @ logs / 2 - np.log(step.factor.diagonal()).sum()
         return Trial(logs, diagonal, step, dispersion, peak + occam + self.prior.log_density(logs))
+
+    def without_weakest(self, trial: Trial, coefficients: Floats) -> Floats | None:
+        """The log strengths without the optional group whose loss gains most, if any does.
+
+        The prior's price for a group is felt only where it is half active, so no gradient shows
+        this. The ratio of marginal likelihoods is that of Savage and Dickey (Dickey, 1971).
+        """
+        logs, best, most = trial.log_strengths, None, 0.0
+        if not len(active := np.flatnonzero(logs < self.prior.halfway)):
+            return None
+        means = (coefficients + trial.step.direction) / np.sqrt(trial.dispersion)
+        covariance, present = trial.step.covariance(), self.prior.log_density(logs)
+        for group in active:
+            own, moved = np.flatnonzero(self.penalty.groups == group), logs.copy()
+            moved[group], root = self.prior.halfway[group] + _OFF, np.sqrt(trial.diagonal[own])
+            block, mean = covariance[np.ix_(own, own)] * np.outer(root, root), means[own] * root
+            evidence = (mean @ np.linalg.solve(block, mean) + np.linalg.slogdet(block)[1]) / 2
+            if (gain := self.prior.log_density(moved) - present - evidence) > most:
+                best, most = moved, gain
+        return best
 
     def derivatives(self, trial: Trial, coefficients: Floats) -> tuple[Floats, Floats]:
         """The criterion's gradient in the log strengths, and minus its Hessian."""

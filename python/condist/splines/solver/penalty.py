@@ -12,7 +12,7 @@ from condist._typing import Floats, Integers
 from condist.splines.space.margin import ROUGH
 from condist.splines.space.tensor import Space, Term
 
-#: The group of the slopes of all splines, which are shrunk only slightly.
+#: The group of the slopes of all covariates' splines.
 SLOPES = 0
 FREE = -1
 #: Where the likelihood has no maximum, a free effect has a normal prior of this variance on the
@@ -33,11 +33,11 @@ class Penalty:
     roughness: Floats
     groups: Integers
     ridge: Floats
-    #: For each group, whether it must earn its place. Slopes and random effects need not.
+    #: For each group, whether it must earn its place. Lasting and random ones need not.
     is_optional: NDArray[np.bool_]
     #: The groups that are the curvature of one variable's main effect.
     curves: list[int]
-    #: The groups that are never shrunk away: the slopes, and each factor's main effect.
+    #: The groups that are never shrunk away: slopes, and each factor's main effect.
     lasting: list[int]
     #: Whether the ridge is dropped if the maximum exists without it.
     is_provisional: bool = True
@@ -62,6 +62,8 @@ class Penalty:
             is_main = kinds <= {"factor"} and len(counted) <= 1
             is_contrast = is_main and all(space.margins[j].rank == 2 for j in counted)
             is_free = term in stated if is_stated else is_contrast
+            # The shape of a baseline says nothing of the size of the covariates' effects.
+            slopes = "baseline" if all(margin.column is None for margin in margins) else "slopes"
             values = np.ones(1)
             for margin in margins:
                 values = np.outer(values, margin.roughness).ravel()
@@ -72,12 +74,12 @@ class Penalty:
                 is_slope = (len(counted) <= 1 or not is_smooth) and (
                     set(parts) == {1} or (len(term) == 1 and parts != (ROUGH,))
                 )
-                key = "slopes" if is_slope else (term, parts)
+                key = slopes if is_slope else (term, parts)
                 if not is_free and key not in numbers:
                     numbers[key] = len(numbers)
-                    is_optional.append(("random" not in kinds or "spline" in kinds) and not is_main)
-                    if is_main:
-                        lasting.append(numbers[key])
+                    lasts = is_main or is_slope
+                    is_optional.append(not lasts and ("random" not in kinds or "spline" in kinds))
+                    lasting += [numbers[key]] * lasts
                     if parts == (ROUGH,) and margins[0].levels is None:
                         curves.append(numbers[key])
                 groups.append(FREE if is_free else numbers[key])
@@ -108,5 +110,5 @@ class Penalty:
     def fixed(self, strength: float) -> Floats:
         """The log strengths for a number that the user chose."""
         strengths = np.full(self.count, strength, dtype=float)
-        strengths[SLOPES] = min(strength, 1e-4)
+        strengths[self.lasting] = min(strength, 1e-4)
         return np.log(strengths)

@@ -10,7 +10,7 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.splines.solver.marginal import VAGUE_PRECISION, Hyperprior, MarginalLikelihood, Trial
-from condist.splines.solver.penalty import SLOPES, TRACE, Penalty
+from condist.splines.solver.penalty import TRACE, Penalty
 from condist.splines.space.tensor import Derivatives
 
 #: The least log strength per observation, which an atom or a perfect fit would drive to -inf.
@@ -51,7 +51,7 @@ class Smoother:
         if start is None:
             first = _first_log_strength(information, size, least_dispersion is not None)
             start = np.maximum(first - allowance, self._least)
-            start[SLOPES] = 0
+            start[penalty.lasting] = 0
         self._logs = start
         self._radii, self._last_move = np.full(penalty.count, _RADIUS), np.zeros(penalty.count)
 
@@ -67,6 +67,7 @@ class Smoother:
         for _ in range(_STEPS):
             before, best = best, self._stepped(best, at, coefficients, region)
             if best.criterion - before.criterion < _LEAST_GAIN:
+                best = self._pruned(best, at, coefficients)
                 break
         self._move_to(best.log_strengths)
         return best
@@ -87,6 +88,16 @@ class Smoother:
                 other := self._criterion.trial(moved, at, coefficients)
             ).criterion > trial.criterion:
                 return other
+        return trial
+
+    def _pruned(self, trial: Trial, at: Derivatives, coefficients: Floats) -> Trial:
+        """The trial without the groups that do not earn their place."""
+        while (logs := self._criterion.without_weakest(trial, coefficients)) is not None:
+            if (
+                other := self._criterion.trial(logs, at, coefficients)
+            ).criterion <= trial.criterion:
+                break
+            trial = other
         return trial
 
     def _move_to(self, logs: Floats) -> None:

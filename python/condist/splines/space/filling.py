@@ -7,7 +7,13 @@ import numpy as np
 
 from condist._asinh import AsinhScale
 from condist.splines.space import bases
-from condist.splines.space.knots import follow_tails, quantile_breaks, separated, warp_of
+from condist.splines.space.knots import (
+    early_knots,
+    follow_tails,
+    quantile_breaks,
+    separated,
+    warp_of,
+)
 from condist.splines.space.margin import Margin
 from condist.splines.space.variables import Variable
 from condist.terms import DIRECTIONS, MarginSpec
@@ -111,7 +117,7 @@ def margin_of(
             tail_degree=tails,
         )
 
-    degree, warp = spec.degree, None
+    degree, warp, is_timed = spec.degree, None, spec.is_automatic and column.use == "hazard"
     if spec.is_automatic and is_covariate:
         degree = sample.count_distinct(degree + 1) - 1
         is_plain = (
@@ -129,8 +135,11 @@ def margin_of(
             breaks = separated(np.union1d(breaks, column.knots), ends)
         # Each knot slows a hazard's fit, and only times of very different sizes need more.
         is_even = column.use == "hazard" and np.diff(breaks).max() < _EVEN * np.diff(breaks).min()
+        early = early_knots(breaks, sample, tail_knots) if is_timed else ()
         if spec.is_automatic and not is_covariate and not is_even:
             breaks = follow_tails(breaks, sample, tail_knots)
+        if is_timed:
+            breaks = separated(np.union1d(breaks, early), ends)
     margin = Margin.from_pieces(
         label,
         column.position,
@@ -141,6 +150,9 @@ def margin_of(
         tail_degree=int(spec.extrapolation == "linear"),
         counts_widths=not column.marks_peaks,
     )
+    if is_timed:
+        # A hazard shrinks toward those of Weibull and Gompertz.
+        margin = margin.sparing(lambda times: np.log(times - min(ends[0], 0)))
     is_response = spec.is_automatic and column.use == "density" and column.position is None
     if is_response and (bend := warp_of(sample)):
         # The same coefficients on warped knots give nearly the same function of the warped value.

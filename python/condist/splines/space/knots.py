@@ -107,10 +107,20 @@ def warp_of(sample: OrderStatistics) -> tuple[float, float] | None:
     return warp if evened.all() and np.log(evened).std() < np.log(widths).std() else None
 
 
+def early_knots(breaks: Floats, sample: OrderStatistics, most: int) -> Floats:
+    """Up to ``most`` knots in the first cell of a hazard, which may start from 0 or infinity."""
+    knots = sample.at_ranks(_tail_ranks(breaks, sample, most))
+    return knots[knots < breaks[1]]
+
+
+def _tail_ranks(breaks: Floats, sample: OrderStatistics, most: int) -> Floats:
+    ranks = sample.size / (len(breaks) - 1) / 4.0 ** np.arange(1, 1 + most)
+    return ranks[ranks >= _TAIL_COUNT]
+
+
 def follow_tails(breaks: Floats, sample: OrderStatistics, most: int) -> Floats:
     """Add up to ``most`` knots in the tails and gaps of a density, where quantiles leave none."""
-    ranks = sample.size / (len(breaks) - 1) / 4.0 ** np.arange(1, 1 + most // 4)
-    ranks = ranks[ranks >= _TAIL_COUNT]
+    ranks = _tail_ranks(breaks, sample, most // 4)
     low, high = sample.at_ranks(ranks), sample.at_ranks(sample.size - ranks)
     knots = np.concatenate([low[low < breaks[1]], breaks[1:-1], high[high > breaks[-2]]])
     limit, breaks = len(breaks) + most, separated(np.sort(knots), (breaks[0], breaks[-1]))

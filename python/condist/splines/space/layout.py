@@ -102,8 +102,10 @@ class Layout:
             size ** (1 / (4 + order))
             * (2.2 if order == 1 else 1.3)
             * columns[j].detail
+            # Ordered coefficients cannot rise as steeply as free ones on the same knots.
+            * (2 if spec.monotone else 1)
             * resolution.detail.get(j, 1)
-            for order, j in zip(orders, self.positions, strict=True)
+            for order, j, spec in zip(orders, self.positions, self.specs, strict=True)
         ]
         counts, sizes = self._thin(wanted, used, resolution)
         self._check_size(sizes, used)

@@ -1,10 +1,12 @@
 """The marginal space of one variable, in the two bases that a fit needs."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 from scipy.linalg import helmert
 
 from condist import _core
@@ -15,6 +17,8 @@ from condist.storage import Record, State
 
 #: The part of a margin that its penalty does not leave free. The others go by their degree.
 ROUGH = 0
+#: Enough for Gauss's rule to integrate a logarithm from 0 to about 1%.
+_NODES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +146,30 @@ class Margin(Record, kind="margin"):
         # A skewed response's spectral basis is not orthonormal, so this solves in the local one.
         sums = _assemble_vector(first, cell_values[:, None] * moments[:, 0])
         return np.linalg.solve(_assemble_matrix(first, table, moments) @ self.spectral, sums)
+
+    def sparing(self, shape: Callable[[Floats], Floats]) -> Self:
+        """The same space, in which the nearest function to ``shape`` is a part that is not rough.
+
+        It takes the place of the rough function that holds most of its penalty.
+        """
+        first, table, is_rough = self.first[1:-1], self.table[1:-1], self.parts == ROUGH
+        nodes, weights = leggauss(_NODES)
+        points = self.breaks[:-1, None] + np.diff(self.breaks)[:, None] * (1 + nodes) / 2
+        local = np.vander(nodes, table.shape[1], increasing=True) @ table
+        sums = _assemble_vector(first, np.vecmat(shape(points) * weights / 2, local))
+        bend = is_rough * (sums @ self.spectral[:, 1:])
+        if not 0 < (size := np.linalg.norm(bend)) < np.inf:
+            return self
+        place = np.count_nonzero(~is_rough)
+        order = np.delete(np.arange(len(bend)), np.argmax(self.roughness * bend**2))
+        functions = self.spectral[:, [0, *(1 + order)]]
+        spectral = np.insert(functions, 1 + place, self.spectral[:, 1:] @ bend / size, axis=1)
+        return replace(
+            self,
+            spectral=np.ascontiguousarray(spectral),
+            roughness=np.insert(self.roughness[order], place, 1),
+            parts=np.insert(self.parts[order], place, 1 + place),
+        )
 
 
 def _contrasts(count: int, has_rest: bool) -> Floats:
