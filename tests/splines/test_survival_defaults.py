@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from condist import SplineCox, SplineHazard, survival_target
+from condist.terms import linear
 
 
 @pytest.mark.parametrize("shape", [0.5, 0.8, 2])
@@ -19,12 +20,13 @@ def test_the_band_holds_the_early_survival_of_a_weibull_law(shape):
 
 @pytest.mark.parametrize("estimator", [SplineCox, SplineHazard])
 def test_slopes_are_shrunk_by_their_evidence(estimator):
-    # With 60 events, maximum likelihood would err by 0.13 in each of 15 slopes, and so by 0.5.
-    errors = []
+    errors, plain = [], SplineCox(sum(map(linear, range(15))), 0)
     for seed in range(8):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(120, 15))
         time = rng.exponential(size=120) * np.exp(-(eta := 0.05 * X.sum(axis=1)))
-        model = estimator().fit(X, survival_target(np.minimum(time, 0.7), time < 0.7))
-        errors.append(np.std(model.predict_eta(X, model._role and 0.3).value - eta))
-    assert np.mean(errors) < 0.27
+        y = survival_target(np.minimum(time, 0.7), time < 0.7)
+        fitted = (m.fit(X, y).predict_eta(X, m._role and 0.3).value for m in (estimator(), plain))
+        errors.append([np.std(values - eta) for values in fitted])
+    shrunk, unshrunk = np.mean(errors, axis=0)
+    assert shrunk < unshrunk / 2

@@ -17,7 +17,7 @@ from condist.splines.space.variables import Variable
 
 #: The chance that noise alone suggests a pair, and that it suggests more knots for a column.
 _PAIRS_LEVEL, _DETAIL_LEVEL = 0.01, 0.0001
-#: The most pairs that are added, and how many get the dearer, efficient test.
+#: The most pairs that are added, and how many get the dearer, efficient test on a slab of rows.
 _MOST_PAIRS, _SECOND_LOOKS = 8, 3
 #: Each variable is tested through this many of its smoothest functions.
 _FEATURES = 3
@@ -71,24 +71,32 @@ def suggested_pairs(
     pairs = list(combinations(range(len(margins)), 2))
     if len(data) <= _SLAB:
         # Those tests lose much of their power where two columns are dependent.
-        columns = np.split(features, len(margins), axis=1)
-        for a, b in sorted(pairs, key=logs.__getitem__)[:_SECOND_LOOKS]:
-            logs[a, b] = min(logs[a, b], _efficient_test(columns[a], columns[b], first, second))
+        by_column = features.T.reshape(len(margins), _FEATURES, -1)
+        looks = _SECOND_LOOKS * _SLAB // len(data)
+        a, b = np.transpose(sorted(pairs, key=logs.__getitem__)[:looks])
+        efficient = _efficient_tests(by_column[a], by_column[b], first, second)
+        logs[a, b] = np.minimum(logs[a, b], efficient)
     is_clear = logs < np.log(_PAIRS_LEVEL / 2 / len(pairs))
     return sorted(filter(is_clear.__getitem__, pairs), key=logs.__getitem__)[:_MOST_PAIRS]
 
 
-def _efficient_test(left: Floats, right: Floats, first: Floats, second: Floats) -> float:
-    """The log p-value of the products, less what the main effects can mimic of them."""
-    products = (left[:, :, None] * right[:, None]).reshape(len(left), -1)
-    table, main = np.hstack([np.ones((len(left), 1)), left, right, products]), 1 + 2 * _FEATURES
-    statistic, freedom = 0.0, 0
+def _efficient_tests(left: Floats, right: Floats, first: Floats, second: Floats) -> Floats:
+    """The log p-value of each pair's products, less what its main effects can mimic of them.
+
+    The features have the shape (pairs, functions, rows).
+    """
+    products = (left[:, :, None] * right[:, None]).reshape(len(left), _FEATURES**2, -1)
+    table = np.hstack([np.ones_like(left[:, :1]), left, right, products])
+    statistics, freedom = np.zeros((2, len(table)))
     for scores, variances in zip(first, second, strict=True):
-        gram, sums = (table.T * variances) @ table, scores @ table
-        for sign, count in (1, len(gram)), (-1, main):
-            solution, _, rank, _ = np.linalg.lstsq(gram[:count, :count], sums[:count], rcond=1e-9)
-            statistic, freedom = statistic + sign * solution @ sums[:count], freedom + sign * rank
-    return float(_log_chance(max(statistic, 0), freedom))
+        gram, sums = (table * variances) @ table.mT, table @ scores
+        for sign, count in (1, table.shape[1]), (-1, 1 + 2 * _FEATURES):
+            values, vectors = np.linalg.eigh(gram[:, :count, :count])
+            is_seen = values > 1e-9 * values[:, -1:]
+            squares = np.vecmat(sums[:, :count], vectors) ** 2
+            statistics += sign * (squares / np.where(is_seen, values, np.inf)).sum(axis=1)
+            freedom += sign * is_seen.sum(axis=1)
+    return _log_chance(np.maximum(statistics, 0), freedom)
 
 
 def _log_chance(statistic: Any, freedom: Any) -> Floats:

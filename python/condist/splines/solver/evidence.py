@@ -57,8 +57,8 @@ def maximise_robustly(
         effect = _design_effect(
             bread, meat, used * found.information, used * penalty.ridge, penalty
         )
-        # A perfect fit would drive phi to zero.
-        scale = max(factor * effect, least, 1e-12 * sandwich.first_scale)
+        # A perfect fit would drive phi to zero, and leave the smoothing to rounding errors.
+        scale = max(factor * effect, least, 1e-6 * sandwich.first_scale)
         if strength is not None or abs(np.log(scale / used)) < _SETTLED:
             break
         # Terms that too high a phi has shrunk away would not come back from a guess.
