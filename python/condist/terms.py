@@ -73,7 +73,13 @@ class MarginSpec(Record, kind="margin_spec"):
     period: float | None = None
     harmonics: int = 3
     monotone: str | None = None
-    slope: Name | None = None
+    #: A random effect's slopes, and the columns whose labels it combines with those of `variable`.
+    slope: Name | tuple[Name, ...] | None = None
+    within: tuple[Name, ...] = ()
+
+    @property
+    def slopes(self) -> tuple[Name, ...]:
+        return () if self.slope is None else _several(self.slope)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -90,9 +96,10 @@ class MarginSpec(Record, kind="margin_spec"):
         return self.kind == "spline" and self.knots is None
 
     def __repr__(self) -> str:
-        changed = [f.name for f in fields(self)[2:] if getattr(self, f.name) != f.default]
+        changed = [f.name for f in fields(self)[2:-1] if getattr(self, f.name) != f.default]
         options = (f"{name}={getattr(self, name)!r}" for name in changed)
-        return f"{self.kind}({', '.join([repr(self.variable), *options])})"
+        variable = (self.variable, *self.within) if self.within else self.variable
+        return f"{self.kind}({', '.join([repr(variable), *options])})"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -246,15 +253,31 @@ def factor(variable: Name) -> Terms:
     return _single("factor", variable)
 
 
-def random(variable: Name, slope: Name | None = None) -> Terms:
+def random(variable: Name | Sequence[Name], slope: Name | Sequence[Name] | None = None) -> Terms:
     """A random intercept: each level's effect is normal, with a variance that is estimated.
 
-    It suits many or thinly filled levels. A new level gets the population's prediction. With a
-    ``slope``, each level also has its own slope in that column, correlated with its intercept.
+    It suits many or thinly filled levels. A new level gets the population's forecast. In a product,
+    each level also has its own independent effects of the other terms.
+
+    Parameters
+    ----------
+    variable : column, or several
+        Each combination of their labels is a level, as in ``random(("school", "class"))``.
+    slope : column or several, optional
+        Each level also has its own slopes in these, correlated with its intercept and each other.
     """
-    return _single(
-        "random", variable, slope=None if slope is None else linear(slope).specs[0].variable
+    names, slopes = (
+        tuple(_single("random", name).specs[0].variable for name in _several(each))
+        for each in (variable, () if slope is None else slope)
     )
+    if not names:
+        raise ValueError("random() needs a column, but got none.")
+    slope = slopes[0] if len(slopes) == 1 else slopes or None
+    return _single("random", names[0], slope=slope, within=names[1:])
+
+
+def _several(names: Any) -> tuple[Name, ...]:
+    return tuple(names) if isinstance(names, list | tuple) else (names,)
 
 
 def _single(kind: str, variable: Name, *options: Any, **named: Any) -> Terms:

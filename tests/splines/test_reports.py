@@ -183,7 +183,7 @@ def test_random_effects(penalty):
     variances = *model.random_variances_.values(), model.dispersion_
     assert_allclose(variances, [5.4150865, 0.0512695, 1.7162040], rtol=5e-3)
     assert_allclose(model.predict(rows.iloc[[0, 3]]), [24.819652, 30.074871], rtol=1e-4)
-    assert "slope: -0.6" in repr(model.summary())
+    assert "Subject:age: -0.6" in repr(model.summary())
 
 
 @pytest.mark.parametrize("estimator", [SplineRegressor, SplineClassifier, SplineHazard])

@@ -31,7 +31,7 @@ def test_many_levels_take_under_two_megabytes(model, rows, levels):
     model.fit(X, np.digitize(y, [0.8, 1.3]) if is_classifier else y)
 
     saved = pickle.dumps(model)
-    assert b"packed_matrix" in saved
+    assert isinstance(model, condist.SplineCox) or b"packed_matrix" in saved
     assert len(saved) < 2e6
     opened, new = pickle.loads(saved), X[:50]
     assert_array_equal(opened.predict(new), model.predict(new))

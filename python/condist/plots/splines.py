@@ -11,8 +11,10 @@ from condist.plots.canvas import POINTS, REFERENCE, Axes, draw_band, draw_data, 
 from condist.plots.labels import label_axes, label_categories, legend_text, literal, positions
 from condist.splines.estimators.base import SplineModel
 from condist.splines.estimators.classification import SplineClassifier
+from condist.splines.estimators.random_reports import labelled_effects, level_names
 from condist.splines.estimators.regression import SplineRegressor
 from condist.splines.likelihoods.links import LINKS
+from condist.splines.space.effect import RandomEffect
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.margin import Margin
 from condist.splines.space.tensor import Term
@@ -41,12 +43,13 @@ def component_grid(model: SplineModel[Any], term: str, points: int = 100) -> Com
     points : int, default=100
         How many values each numeric variable takes.
     """
-    effect, schema = model._model.effect, model._model.schema
-    if effect is not None and term == schema.labels[column := effect.grouping.column]:
-        rows = np.full((len(effect.values), len(schema.kinds)), effect.grouping.centre)
-        rows[:, column], known = effect.grouping.levels, schema.levels[column]
-        names = np.array(known or [f"{level:g}" for level in effect.grouping.levels])
-        return ComponentGrid([term], [names], *effect.estimate(model._function, rows, alone=True))
+    fit = model._model
+    if fit.effect is not None and (part := _plottable_effects(model).get(term)):
+        # With slopes, these are the intercepts at the means of their columns.
+        mapping = part.grouping.to_units if part.grouping.is_product else np.eye(len(part.prior))
+        value, error = fit.effect.of_levels(fit.function, part, mapping)
+        names = np.array(level_names(part.grouping, fit.schema))
+        return ComponentGrid([term], [names], value[:, 0], error[:, 0])
     return on_grid(model, model._component(find_term(model, term)), points)
 
 
@@ -156,8 +159,7 @@ def plot_components(
 
     ``X`` and ``y`` add rugs and partial residuals, as in `plot_component`.
     """
-    terms, effect = list(_plottable(model)), model._model.effect
-    terms += [model._model.schema.labels[effect.grouping.column]] if effect else []
+    terms = [*_plottable(model), *_plottable_effects(model)]
     panels = new_axes(len(terms)) if axes is None else list(np.ravel(axes))
     if len(panels) < len(terms):
         raise ValueError(f"There are {len(terms)} components to draw, but {len(panels)} axes.")
@@ -170,6 +172,11 @@ def plot_components(
 def _plottable(model: SplineModel[Any]) -> dict[str, tuple[int, ...]]:
     terms = model._labelled_terms().items()
     return {label: term for label, term in terms if 1 <= len(model._named(term)) <= 2}
+
+
+def _plottable_effects(model: SplineModel[Any]) -> dict[str, RandomEffect]:
+    effects = labelled_effects(model._model).items()
+    return {label: part for label, part in effects if not part.grouping.curves}
 
 
 def _draw_rows(

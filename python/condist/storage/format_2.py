@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from condist.storage.states import KIND, State, mapped, state
 
@@ -68,7 +69,31 @@ def _(old: State) -> State:
 @_migrates("spline_fit")
 def _(old: State) -> State:
     """Its scale was the design effect times the unit of the weights, which only the AIC uses."""
+    if effect := old.get("effect"):
+        # The log-likelihood was that given the effects, so they count as parameters.
+        old = old | {"extra_parameters": old.get("extra_parameters", 0) + effect["parts"][0]["edf"]}
     return {"design_effect" if name == "scale" else name: value for name, value in old.items()}
+
+
+@_migrates("grouping")
+def _(old: State) -> State:
+    slope = state("slope", column=old["slope"], centre=old["centre"], scale=old["scale"])
+    slopes = () if old["slope"] is None else (slope,)
+    return state("grouping", columns=(old["column"],), levels=old["levels"][:, None], slopes=slopes)
+
+
+@_migrates("random_effect")
+def _(old: State) -> State:
+    """A fit had one at most, with a block of the posterior covariance for each level."""
+    starts = np.arange(len(old["posterior"]) + 1)
+    upper = sparse.triu(sparse.bsr_array((old["posterior"], starts[:-1], starts)), format="csr")
+    return state(
+        "random_effects",
+        parts=({name: v for name, v in old.items() if name not in ("posterior", "loadings")},),
+        posterior=(upper.data, upper.indices, upper.indptr),
+        loadings=old["loadings"],
+        mixes_levels=False,
+    )
 
 
 @_migrates("density_drift")

@@ -20,6 +20,11 @@ from condist._warn import warn
 from condist.data import Dataset, as_floats, check_share
 from condist.data.calendar import CYCLES
 from condist.splines.estimators.docstrings import filled
+from condist.splines.estimators.random_reports import (
+    effects_table,
+    labelled_effects,
+    variance_table,
+)
 from condist.splines.estimators.reports import (
     coefficient_table,
     random_notes,
@@ -86,7 +91,8 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
             raise ValueError(f"relative_to must be one row, but has {len(reference)}.")
         columns, rows = self._points(matrix := self._read_table(X), at)
         if self._model.effect is not None:
-            return self._model.effect.estimate(function, matrix, reference)
+            axis = columns[-1:] * function.space.has_axis
+            return self._model.effect.estimate(function, matrix, axis, reference)
         if reference is not None:
             function = self._relative(function.space.columns(reference))
         return self._estimate(function, columns, rows)
@@ -107,9 +113,10 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
             label: self._estimate(self._component(term), [columns[j] for j in term], rows)
             for label, term in self._labelled_terms().items()
         }
-        if (effect := self._model.effect) is not None:
-            label = self._model.schema.labels[effect.grouping.column]
-            parts[label] = effect.estimate(self._function, matrix, alone=True)
+        if (effects := self._model.effect) is not None:
+            for label, part in labelled_effects(self._model).items():
+                label += "'" * (label in parts)
+                parts[label] = effects.combined(self._function, effects.incidence(matrix, part))
         return parts
 
     def summary(self) -> Summary:
@@ -146,6 +153,18 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         return coefficient_table(
             self._model, self._error_freedom, reference or {}, confidence, exponentiate, self._ratio
         )
+
+    def random_effects(self) -> Summary:
+        """Each level's predicted intercept and slopes in the units of X, with standard errors.
+
+        The errors include those of the fixed effects. `components` gives the curves of levels.
+        """
+        return effects_table(self._model)
+
+    def variance_table(self, confidence: float = 0.95) -> Summary:
+        """The variances of the random effects, with standard errors and intervals."""
+        check_share(confidence, "confidence")
+        return variance_table(self._model, confidence)
 
     # Fitting
 
@@ -185,7 +204,7 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
     def _used_columns(self, labels: list[str]) -> list[int]:
         assert self.terms is not None
         check_unambiguous(self.terms, labels)
-        slopes = [linear(spec.slope) for spec in self.terms.specs if spec.slope is not None]
+        slopes = [linear(name) for spec in self.terms.specs for name in spec.slopes + spec.within]
         # An indicator needs the column that it marks.
         marks = {f"{label} is missing": j for j, label in enumerate(labels)}
         marks |= {f"{label}: {name}": j for j, label in enumerate(labels) for name in CYCLES}
@@ -262,8 +281,10 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
         return matrix
 
     def _known_levels(self) -> list[tuple[int | None, Floats | None]]:
-        groupings = [effect.grouping] if (effect := self._model.effect) else []
-        return [(m.column, m.levels) for m in (*self._function.space.margins, *groupings)]
+        known = [(margin.column, margin.levels) for margin in self._function.space.margins]
+        for part in labelled_effects(self._model).values():
+            known += zip(part.grouping.columns, part.grouping.distinct, strict=True)
+        return known
 
     def _along_axis(self, X: Table) -> Floats:
         return self._model.eta(self._read_table(X), self._threads)
@@ -305,7 +326,9 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
 
     def _fit_notes(self) -> list[str]:
         fit = self._model
-        value = f"Log-likelihood {fit.log_likelihood:.6g} on {fit.edf:.4g} degrees of freedom."
+        value = (
+            f"Log-likelihood {fit.log_likelihood:.6g} on {fit.parameters:.4g} degrees of freedom."
+        )
         return [*size_notes(fit), f"{value} AIC {fit.aic:.6g}."]
 
 

@@ -238,7 +238,7 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
 
     def _eta_errors(self, matrix: Floats) -> Floats:
         if (effect := self._model.effect) is not None:
-            return effect.estimate(self._function, matrix).standard_error
+            return effect.estimate(self._function, matrix, [], None).standard_error
         return self._estimate(self._function, *self._points(matrix, None)).standard_error
 
     def _mean(self, eta: Floats, matrix: Floats, offset: ArrayLike | None) -> Floats:

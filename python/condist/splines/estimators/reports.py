@@ -12,6 +12,11 @@ from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 from condist._summary import Summary
 from condist._typing import Floats
 from condist.data.cells import label_of
+from condist.splines.estimators.random_reports import (
+    correlation_notes,
+    effect_rows,
+    effect_variances,
+)
 from condist.splines.likelihoods.fit import Fit, estimated_terms
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.margin import ROUGH, Margin
@@ -38,7 +43,8 @@ def coefficient_table(
     ]
     values = contrasts @ function.coefficients
     errors = np.sqrt(np.maximum(((contrasts @ function.covariance) * contrasts).sum(axis=1), 0))
-    columns = wald_columns(values, errors, freedom, confidence, exponentiate)
+    degrees = _satterthwaite(fit, contrasts, freedom)
+    columns = wald_columns(values, errors, degrees, confidence, exponentiate)
     columns["p"] = np.where(np.isnan(ratios), columns["p"], ratios)
     notes = [*size_notes(fit), *fit.notes]
     table = Summary("Coefficients", {"column": [name for name, *_ in found]} | columns, notes)
@@ -47,7 +53,7 @@ def coefficient_table(
 
 
 def wald_columns(
-    values: Floats, errors: Floats, freedom: float, confidence: float, exponentiate: bool = False
+    values: Floats, errors: Floats, freedom: Any, confidence: float, exponentiate: bool = False
 ) -> dict[str, Any]:
     reach = stdtrit(freedom, (1 + confidence) / 2) * errors
     with np.errstate(all="ignore"):
@@ -55,7 +61,8 @@ def wald_columns(
         return {
             "coef": shown(values),
             "std err": errors,
-            "z" if freedom == np.inf else "t": scores,
+            **({"df": freedom} if np.ndim(freedom) else {}),
+            "z" if np.all(freedom == np.inf) else "t": scores,
             "p": 2 * stdtr(freedom, -np.abs(scores)),
             f"lower {100 * confidence:g}%": shown(values - reach),
             f"upper {100 * confidence:g}%": shown(values + reach),
@@ -75,17 +82,30 @@ def term_table(fit: Fit[Any], terms: Mapping[str, Term], freedom: float) -> dict
         is_selected = fit.is_selected and len(space.covariates_of(term)) > 1
         sizes = component.root_mean_squares()
         if np.isnan(p := _ratio_test(fit, term, freedom)):
-            p = _term_test(component, shares, freedom)
+            p = _term_test(component, shares, _term_freedom(fit, term, freedom))
         # A density's constant follows from its other terms.
         p = p if term or shares.any() else np.nan
         rows.append((label, len(shares), round(shares.sum(), 2) + 0.0, *sizes, p, is_selected))
-    if (effect := fit.effect) is not None:
-        label, count = fit.schema.labels[effect.grouping.column], len(effect.values)
-        size = np.sqrt(np.vdot(effect.values, effect.values) / count)
-        error = np.sqrt(np.einsum("gii->", effect.posterior) / count)
-        rows.append((label, effect.values.size, round(effect.edf, 2), size, error, effect.p, False))
+    rows += effect_rows(fit)
     headings = "term", "parameters", "edf", "rms effect", "rms error", "p", "selected"
     return {heading: [row[k] for row in rows] for k, heading in enumerate(headings)}
+
+
+def _satterthwaite(fit: Fit[Any], contrasts: Floats, most: float) -> Any:
+    """The degrees of freedom of each contrast, which only random effects tell apart."""
+    if fit.effect is None or fit.effect.covariances is None:
+        return most
+    return np.minimum(fit.effect.freedom(contrasts), most if fit.clusters else np.inf)
+
+
+def _term_freedom(fit: Fit[Any], term: Term, most: float) -> float:
+    """Those of an F ratio with the mean of its independent contrasts' (Fai and Cornelius, 1996)."""
+    if fit.effect is None or not len(contrasts := fit.function.own_contrasts(term)):
+        return most
+    axes = np.linalg.eigh(contrasts @ fit.function.covariance @ contrasts.T)[1]
+    each = np.atleast_1d(_satterthwaite(fit, axes.T @ contrasts, most))
+    with np.errstate(divide="ignore"):
+        return float(2 + 1 / np.mean(1 / (each - 2)) if each.min() > 2 else each.min())
 
 
 def _term_test(component: FittedFunction, shares: Floats, freedom: float) -> float:
@@ -137,11 +157,7 @@ def f_tail(ratio: float, degrees: float, freedom: float) -> float:
 
 def random_variances(fit: Fit[Any]) -> dict[str, float]:
     """The variance of each random intercept and slope, in the units of X."""
-    space, found = fit.function.space, {}
-    if fit.effect is not None:
-        columns = [fit.effect.grouping.column, fit.effect.grouping.slope]
-        for k, variance in enumerate(fit.effect.covariance_in_units().diagonal()):
-            found[":".join(fit.schema.labels[j or 0] for j in columns[: k + 1])] = float(variance)
+    space, found = fit.function.space, effect_variances(fit)
     for term, own in space.slices.items():
         margins = [space.margins[j] for j in term]
         kinds = sorted(margin.kind for margin in margins)
@@ -155,10 +171,7 @@ def random_variances(fit: Fit[Any]) -> dict[str, float]:
 
 def random_notes(fit: Fit[Any]) -> list[str]:
     notes = [f"Standard deviation of {k}: {v**0.5:.4g}." for k, v in random_variances(fit).items()]
-    if fit.effect is not None and len(both := fit.effect.covariance_in_units()) == 2:
-        correlation = both[0, 1] / max(np.sqrt(both[0, 0] * both[1, 1]), 1e-300)
-        notes.append(f"Correlation of the random intercept and slope: {correlation:.3g}.")
-    return notes
+    return notes + correlation_notes(fit)
 
 
 def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[str, Term, Floats]]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -23,6 +23,7 @@ from condist.splines.solver.penalty import Penalty
 from condist.splines.solver.pilot import piloted
 from condist.splines.solver.unbounded import ratio_statistics, unbounded_note
 from condist.splines.space.function import FittedFunction
+from condist.splines.space.grouping import Grouping
 from condist.splines.space.tensor import Derivatives, Space
 from condist.splines.space.variables import Variable, covariates
 from condist.terms import Role, Terms, added
@@ -48,6 +49,10 @@ class Likelihood[Context](ABC):
 
     data: Dataset
     runner: Runner
+    #: Whether the user's terms have random effects, which then say how the rows depend.
+    states_effects: bool = field(default=False, kw_only=True)
+    #: Whether it has `fit_mixed`.
+    takes_effects: ClassVar[bool] = False
     cancelled: ClassVar[Cancelled] = "nothing"
     #: The name in terms of the last variable, if that is no column of X.
     role: ClassVar[Role | None] = None
@@ -55,6 +60,10 @@ class Likelihood[Context](ABC):
     @abstractmethod
     def fit(self, space: Space, penalty: Strength) -> Fit[Context]:
         """The penalised maximum in a space."""
+
+    def fit_mixed(self, space: Space, penalty: Strength, groupings: list[Grouping]) -> Fit[Context]:
+        """`fit` with random effects beside the space."""
+        raise NotImplementedError
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -88,6 +97,8 @@ class Likelihood[Context](ABC):
 
     @cached_property
     def clusters(self) -> Clusters | None:
+        if self.states_effects and self.data.groups is None:
+            return None
         return Clusters.of(self._compared_rows)
 
     @property

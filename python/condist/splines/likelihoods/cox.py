@@ -1,19 +1,25 @@
 """Cox's partial likelihood: an event adds eta less the log of its risk set's sum of exp(eta)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
+from condist import _core
 from condist._typing import Floats, Integers
 from condist.data.survival import SurvivalTimes
 from condist.risk_sets import RiskSets
 from condist.sampling.sandwich import Labels
 from condist.splines.likelihoods.base import Strength
+from condist.splines.likelihoods.conditionals import RiskSetFrailties
 from condist.splines.likelihoods.fit import Cancelled, Fit
+from condist.splines.likelihoods.mixed import Mixed
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.newton import Objective
+from condist.splines.space.grouping import Grouping
 from condist.splines.space.tensor import Derivatives, Space, multiply
 from condist.storage import Record
 
@@ -38,6 +44,8 @@ class Cohort(Record, kind="cohort"):
     design_effect: float = 1.0
     #: The column that is a known part of eta.
     offset: int | None = None
+    #: Each row's random effect.
+    frailties: Floats | None = None
 
     @cached_property
     def sets(self) -> RiskSets:
@@ -103,6 +111,11 @@ class Cox(SurvivalLikelihood[Baseline]):
         return Cohort(matrix, start, stop, event, weights, *settings, offset=offset)
 
     def fit(self, space: Space, penalty: Strength) -> Fit[Baseline]:
+        return self.fit_mixed(space, penalty, [])
+
+    def fit_mixed(
+        self, space: Space, penalty: Strength, groupings: list[Grouping]
+    ) -> Fit[Baseline]:
         data, sets, weights = self.data, self._cohort.sets, self.data.row_weights
         gram = space.from_local(self._design(space).sums(weights, weights)).information
         entries = [column[sets.rows] for column in space.columns(data.matrix)]
@@ -145,9 +158,16 @@ class Cox(SurvivalLikelihood[Baseline]):
             by_entry = clusters[0][sets.rows], clusters[1]
             return design.cluster_curvatures(expected, space.to_local(centred).ravel(), by_entry)
 
-        sandwich = self._cluster_sandwich(scores, curvatures)
+        sandwich = None if groupings else self._cluster_sandwich(scores, curvatures)
         objective = Objective(evaluate, np.zeros(space.dimension), data.size)
         found = self._maximise(space, objective, gram, penalty, sandwich)
+        value, result, frailties = found.value, None, None
+        if groupings:
+            given = self._conditional(space, design)
+            mixed = Mixed.begun(self, space, groupings, gram, penalty, given, found).settled()
+            result = mixed.result(not self.is_nominal)
+            found, value = result.maximum, result.peak + result.log_volume
+            offsets = offsets + (frailties := result.effects.at(data.matrix))[sets.rows]
         function = found.function.less_mean(found.function.inner_product[0])
         sweep = sets.sweep(eta_of(function.coefficients))
         parts = np.split(sweep.jumps[::-1], stratum_starts(sets.strata))
@@ -155,12 +175,24 @@ class Cox(SurvivalLikelihood[Baseline]):
         logs = np.log(np.maximum(totals, 1e-300)) - sweep.level
         cumulative = np.exp(np.minimum(logs, LARGEST_LOG))
         # Risk sets are sums of weights, so their unit enters the logarithm too.
-        value = found.value - self.size * np.log(data.weight_unit)
+        value -= self.size * np.log(data.weight_unit)
         effect = found.phi / (1 if data.groups is None else found.cluster_effect)
-        cohort = replace(self._cohort, design_effect=effect)
+        cohort = replace(self._cohort, design_effect=effect, frailties=frailties)
         origin, end = float(self.rows.start.min()), float(self.rows.stop.max())
         baseline = Baseline(origin, sets.times, cumulative, sets.strata, cohort, end)
-        return replace(self._fitted(found, value, baseline), function=function)
+        fit = replace(self._fitted(found, value, baseline), function=function)
+        return fit if result is None else result.added_to(fit)
+
+    def _conditional(
+        self, space: Space, of_entries: _core.SplineDesign
+    ) -> Callable[[Floats], RiskSetFrailties]:
+        design, sets, count = self._design(space), self._cohort.sets, len(self.data)
+        entries = sets.rows, np.arange(len(sets.rows))
+        by_row = sparse.csr_array((np.ones(len(sets.rows)), entries), (count, len(sets.rows)))
+        functions = multiply(design, np.eye(design.shape[1]))
+        fixed = np.zeros(count), space, design, sets, of_entries, by_row, functions
+        known = self._cohort.offsets_of(self.data.matrix)
+        return lambda at: RiskSetFrailties(*fixed, functions @ space.to_local(at)[:, 0] + known)
 
 
 def stratum_starts(strata: Floats | None) -> Integers:

@@ -102,4 +102,5 @@ def _at_entries(function: FittedFunction, cohort: Cohort) -> tuple[Floats, Float
     """Eta and the basis, at the entries of the risk sets."""
     space, matrix = function.space, cohort.matrix[cohort.sets.rows]
     values = multiply(space.design(space.columns(matrix), len(matrix), 1), space.covariate_basis)
-    return values @ function.coefficients + cohort.offsets_of(matrix), values
+    frailties = 0 if cohort.frailties is None else cohort.frailties[cohort.sets.rows]
+    return values @ function.coefficients + cohort.offsets_of(matrix) + frailties, values

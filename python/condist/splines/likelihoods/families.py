@@ -150,6 +150,9 @@ class InverseGaussian(Family, kind="inverse_gaussian"):
     def precision(self, mean: Floats) -> Floats:
         return (1 / mean + self.guard) / mean
 
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return super().unit_deviance(y, mean) + self.guard * Gamma().unit_deviance(y, mean)
+
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
         jacobian = data.total(np.log(data.target) + np.log(problem.y) / 2)
         return _normal_maximum(value, data.size) - jacobian

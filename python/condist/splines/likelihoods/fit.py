@@ -5,7 +5,7 @@ from typing import Literal
 
 from condist._typing import Floats
 from condist.data import Schema
-from condist.splines.space.effect import RandomEffect
+from condist.splines.space.effect import RandomEffects
 from condist.splines.space.function import FittedFunction
 from condist.splines.space.tensor import Space, Term
 from condist.storage import Record
@@ -31,6 +31,8 @@ class Maximum:
     clusters: float | None
     cluster_effect: float
     ratio_statistics: Floats | None = field(default=None, kw_only=True)
+    #: The degrees of freedom of any random effects.
+    effect_edf: float = field(default=0.0, kw_only=True)
 
     @property
     def deviance(self) -> float:
@@ -39,7 +41,7 @@ class Maximum:
 
     @property
     def edf(self) -> float:
-        return float(self.freedom.sum())
+        return float(self.freedom.sum()) + self.effect_edf
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,24 +74,31 @@ class Fit[Context](Record, kind="spline_fit"):
     prior_variances: Floats | None = None
     #: At the coefficients of a term that has no maximum, the chi-square of its likelihood ratio.
     ratio_statistics: Floats | None = None
-    #: How many parameters of the family were estimated beside the function.
+    #: How many parameters were estimated beside the function: those of the family, and variances.
     extra_parameters: float = 0
     #: The numbers of observations and of their events, where those are known.
     rows: float | None = None
     events: float | None = None
-    #: A random effect that is no part of the function.
-    effect: RandomEffect | None = None
+    #: The random effects that are no part of the function.
+    effect: RandomEffects | None = None
+    #: What a parameter costs in the AIC, if that is not the design effect.
+    parameter_price: float | None = None
 
     def eta(self, matrix: Floats, threads: int) -> Floats:
-        """`FittedFunction.along_axis`, with the random effect."""
+        """`FittedFunction.along_axis`, with the random effects."""
         eta = self.function.along_axis(matrix, threads)
         return eta if self.effect is None else eta + self.effect.at(matrix)[:, None]
 
     @property
     def aic(self) -> float:
         """Akaike's criterion, in which a design effect raises the price of each parameter."""
-        price = self.weight_unit * self.design_effect
-        return float(2 * (price * (self.edf + self.extra_parameters) - self.log_likelihood))
+        price = self.weight_unit * (self.parameter_price or self.design_effect)
+        return float(2 * (price * self.parameters - self.log_likelihood))
+
+    @property
+    def parameters(self) -> float:
+        """Those of the log-likelihood, in which random effects are integrated out."""
+        return float(self.freedom.sum()) + self.extra_parameters
 
     @property
     def edf(self) -> float:

@@ -14,12 +14,15 @@ from condist.data.survival import SurvivalTimes
 from condist.distributions.log_spline import SplineHazardDistributions
 from condist.sampling.sandwich import Labels
 from condist.splines.likelihoods.base import Strength
+from condist.splines.likelihoods.conditionals import HazardFrailties, integrated_hazards
 from condist.splines.likelihoods.fit import Fit
+from condist.splines.likelihoods.mixed import Mixed
 from condist.splines.likelihoods.rounding import spread_events
 from condist.splines.likelihoods.support import Span
 from condist.splines.likelihoods.survival import SurvivalLikelihood
 from condist.splines.solver.ascent import Evaluate
 from condist.splines.solver.newton import Objective
+from condist.splines.space.grouping import Grouping
 from condist.splines.space.tensor import Derivatives, Space, multiply
 from condist.splines.space.variables import Variable, covariates
 from condist.storage import Record
@@ -65,25 +68,42 @@ class Hazard(SurvivalLikelihood[FollowUp]):
     def default_terms(self, effects: list[Terms]) -> list[Terms]:
         width = sum(len(variable.categories or range(8)) for variable in self.variables[:-1])
         may_vary = width <= min(_MOST_VARYING, self.size * self.independent_share / _EVENTS_EACH)
-        return [spline(TIME) * added(effects)] * (may_vary and width > 0) + [
-            spline(TIME) + added(effects)
-        ]
+        # A frailty stays the same over time.
+        varying = added(each for each in effects if each.specs[0].kind != "random")
+        additive = spline(TIME) + added(effects)
+        return [spline(TIME) * varying + additive] * (may_vary and bool(varying.specs)) + [additive]
 
     def completed(self, terms: Terms) -> Terms:
         return terms if terms.spec_of(TIME) else terms + spline(TIME, degree=0, knots=0)
 
     def fit(self, space: Space, penalty: Strength) -> Fit[FollowUp]:
+        return self.fit_mixed(space, penalty, [])
+
+    def fit_mixed(
+        self, space: Space, penalty: Strength, groupings: list[Grouping]
+    ) -> Fit[FollowUp]:
         if self.grid is None:
-            return self._fit(space, penalty, self.data, self.rows, slice(None))
+            return self._fit(space, penalty, groupings, self.data, self.rows, slice(None))
         taken, shares, rows = spread_events(self.rows, self.grid[1])
-        fit = self._fit(space, penalty, self.data.take(taken, shares), rows, taken)
+        fit = self._fit(space, penalty, groupings, self.data.take(taken, shares), rows, taken)
         forecast = lifetimes(fit, self.data.matrix, self.runner.threads)
         value = self.data.weight_unit * self.data.total(log_likelihoods(forecast, self.rows))
+        if fit.effect is not None:
+            # The effects cost as much as they do with exact times.
+            exact = lifetimes(fit, self.data.matrix[taken], self.runner.threads)
+            given = self.data.row_weights[taken] * shares @ log_likelihoods(exact, rows)
+            value += fit.log_likelihood - self.data.weight_unit * given
         note = "Times lie on a grid, so each event counts within the step that ends at its time."
         return replace(fit, log_likelihood=value, notes=(*fit.notes, note))
 
     def _fit(
-        self, space: Space, penalty: Strength, data: Dataset, rows: SurvivalTimes, taken: Any
+        self,
+        space: Space,
+        penalty: Strength,
+        groupings: list[Grouping],
+        data: Dataset,
+        rows: SurvivalTimes,
+        taken: Any,
     ) -> Fit[FollowUp]:
         """The fit to exact times, whose rows are those at ``taken`` among ours."""
         time, weights, threads = self.variables[-1], data.row_weights, self.runner.threads
@@ -129,6 +149,13 @@ class Hazard(SurvivalLikelihood[FollowUp]):
             local = space.to_local(coefficients)
             return design.integral(local, space.axis.pieces, limits, data.weights, False, along)[2]
 
+        def conditional(coefficients: Floats) -> HazardFrailties:
+            logs = multiply(joint, space.flat.to_local(coefficients))[:, 0]
+            local = space.to_local(coefficients)
+            integrals = integrated_hazards(space, design, local, np.array(limits), threads)
+            fixed = space, design, joint, limits, weights, weights * rows.event
+            return HazardFrailties(0 * logs, *fixed, coefficients, logs, integrals)
+
         # The start is the rate in each cell, since skewed times make a constant a poor one.
         breaks = space.axis.breaks
         exposure = _time_before(rows.stop, data, breaks) - _time_before(rows.start, data, breaks)
@@ -139,17 +166,23 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         )
         evaluate = bound(design, slice(None), observed)
         objective = Objective(evaluate, start, data.size, restricted=restricted)
-        sandwich = self._cluster_sandwich(scores, curvatures)
+        sandwich = None if groupings else self._cluster_sandwich(scores, curvatures)
         found = self._maximise(space, objective, gram, penalty, sandwich)
         edges = np.append(breaks, time.span or ())
         crude = self.size / data.total(rows.stop - rows.start)
         follow_up = FollowUp((float(edges.min()), float(edges.max())), _LEAST_RATE * crude)
-        return self._fitted(found, found.value, follow_up)
+        if not groupings:
+            return self._fitted(found, found.value, follow_up)
+        mixed = Mixed.begun(self, space, groupings, gram, penalty, conditional, found, taken)
+        result = mixed.settled().result(not self.is_nominal)
+        return result.added_to(
+            self._fitted(result.maximum, result.peak + result.log_volume, follow_up)
+        )
 
 
 def lifetimes(fit: Fit[FollowUp], matrix: Floats, n_jobs: int | None) -> SplineHazardDistributions:
     """The distribution of the time to the first event, for each row of covariates."""
-    axis, theta = fit.function.space.axis, fit.function.along_axis(matrix, thread_count(n_jobs))
+    axis, theta = fit.function.space.axis, fit.eta(matrix, thread_count(n_jobs))
     return SplineHazardDistributions(
         axis.breaks, axis.first, axis.table, theta, fit.context.span, n_jobs, fit.context.least_rate
     )

@@ -1,273 +1,290 @@
-"""Regression with one random effect, whose block of the information is diagonal.
+"""Fits a function together with random effects, for any likelihood that can be given those.
 
-For given coefficients, each level's effects are found on their own. That leaves a concave profile
-likelihood of the coefficients, whose information is a Schur complement, in time linear in the
-levels. The effects' covariance maximises the restricted likelihood, which beyond the Gaussian
-family is Laplace's approximation (Breslow and Clayton, 1993).
+The variances and the coefficients maximise the marginal likelihood, in turn with the choice of the
+smoothing on its quadratic approximation. A sandwich comes last, so it never changes a variance.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
-from scipy.special import chdtrc
+from scipy import sparse
 
-from condist import _core
-from condist._typing import Floats, Integers
-from condist.sampling.sandwich import score_variances
-from condist.splines.likelihoods.base import Strength
+from condist._typing import Floats
+from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit, Maximum
-from condist.splines.likelihoods.regression import Means, Noise, Regression
 from condist.splines.solver.evidence import Sandwich
-from condist.splines.solver.levels import (
-    Blocks,
-    Restricted,
-    contracted,
-    inverses,
-    sandwiched,
-    shrinkers,
+from condist.splines.solver.integrals import Conditional, Exact, Integrand, Laplace
+from condist.splines.solver.levels import Levels
+from condist.splines.solver.mixed_errors import (
+    Errors,
+    cluster_meat,
+    likelihood_ratio_test,
+    null_fit,
+    score_test,
 )
 from condist.splines.solver.newton import Objective
-from condist.splines.space.effect import Grouping, RandomEffect
-from condist.splines.space.tensor import Derivatives, Space, multiply
+from condist.splines.solver.variances import LEAST, Covariances, Marginal, ascended
+from condist.splines.space.effect import RandomEffect, RandomEffects
+from condist.splines.space.grouping import Grouping
+from condist.splines.space.tensor import Derivatives, Space
 
-#: Newton's steps in a level's effects are no longer than this on a log or logit scale.
-_LONGEST_STEP, _MOST_STEPS = 2.0, 100
-#: The logs of the ratios of the effects' standard deviation to the noise's that are searched.
-_LOG_RATIOS = -10.0, 12.0
+#: A fit ends within 0.001 standard errors of its maximum.
+_LAST_DECREMENT = 1e-6
+#: The smoothing is final once it lets the variances gain less than this.
+_SETTLED, _MOST_ROUNDS = 0.01, 20
+#: Quadrature takes more nodes where the effects are less certain, up to this many.
+_MOST_NODES = 25
+
+
+class Result(NamedTuple):
+    """A mixed model, in the solver's units."""
+
+    maximum: Maximum
+    #: The same without a sandwich.
+    nominal: Maximum
+    effects: RandomEffects
+    #: The marginal log-likelihood is the first over the dispersion, plus the second.
+    peak: float
+    log_volume: float
+    variance_count: int
+
+    def added_to[Context](self, fit: Fit[Context]) -> Fit[Context]:
+        count = fit.extra_parameters + self.variance_count
+        return replace(fit, effect=self.effects, extra_parameters=count, parameter_price=1.0)
 
 
 @dataclass(frozen=True, eq=False)
-class MixedMaximum(Maximum):
-    effect: RandomEffect
-    blocks: Blocks
+class Mixed:
+    """A model with random effects, at the best variances and smoothing found so far."""
 
-    @property
-    def edf(self) -> float:
-        return super().edf + self.effect.edf
+    likelihood: Likelihood[Any]
+    groupings: list[Grouping]
+    gram: Floats
+    penalty: Strength
+    at: Marginal
+    found: Maximum | None
+    #: The rows of the data from which the conditional likelihood's own rows come.
+    taken: Any
+    #: Whether the fit without effects had a maximum.
+    is_bounded: bool
 
-
-@dataclass(frozen=True)
-class MixedRegression(Regression):
-    """``root @ root.T`` is the covariance of a level's effects over the dispersion."""
-
-    grouping: Grouping = field(kw_only=True)
-    root: Floats = field(kw_only=True)
-
-    @cached_property
-    def _located(self) -> tuple[Integers, Floats]:
-        return self.grouping.locate(self.data.matrix)
-
-    @cached_property
-    def _last_effects(self) -> Floats:
-        """Where the next search starts, in units of `root`. Only the speed depends on it."""
-        return np.zeros((len(self.grouping.levels), len(self.root)))
-
-    def fit(self, space: Space, penalty: Strength) -> Fit[Noise]:
-        # A copy starts its searches afresh, so that no fit depends on an earlier one.
-        return Regression.fit(replace(self, sibling=self.sibling or self), space, penalty)
-
-    def _objective(
-        self,
+    @classmethod
+    def begun(
+        cls,
+        likelihood: Likelihood[Any],
         space: Space,
-        design: _core.SplineDesign,
-        start: Floats,
-        first: Derivatives | None = None,
-    ) -> Objective:
-        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-            blocks, whitened = self._blocks(space, design, coefficients, full)
-            at = blocks.fixed._replace(value=blocks.fixed.value - np.vdot(whitened, whitened) / 2)
-            if not full:
-                return at
-            carried = shrinkers(blocks.curvatures, self.root)[0] @ blocks.cross
-            return at._replace(information=at.information - contracted(blocks.cross, carried))
-
-        plain = super()._objective(space, design, start)
-        return replace(plain, evaluate=evaluate, expected_information=None, restricted=None)
-
-    def _value(self, space: Space, design: _core.SplineDesign, coefficients: Floats) -> float:
-        return self._blocks(space, design, coefficients, False)[0].fixed.value
-
-    def _offsets(self, eta: Floats) -> tuple[Floats, Floats]:
-        """Each row's offset with the best effects for ``eta`` in it, and those over `root`."""
-        (places, factors), whitened, root = self._located, self._last_effects, self.root
-        known = 0 if self._problem.offsets is None else self._problem.offsets
-        is_done = False
-        for _ in range(_MOST_STEPS):
-            offsets = known + np.einsum("ij,ij->i", (whitened @ root.T)[places], factors)
-            if is_done:
-                break
-            scores, curvatures = self._level_sums(*self._weighted_rows(eta + offsets))
-            step = (
-                inverses(sandwiched(root.T, curvatures))[0] @ (scores @ root - whitened)[..., None]
-            )
-            length = np.abs(step[..., 0] @ root.T).max(axis=1, keepdims=True)
-            if not np.isfinite(length).all():
-                break
-            is_done = self.family.is_quadratic or length.max() < 1e-6
-            share = 1 if is_done else np.minimum(1, _LONGEST_STEP / np.maximum(length, 1e-300))
-            whitened += share * step[..., 0]
-        return offsets, whitened
-
-    def _mean(self, design: _core.SplineDesign, local: Floats) -> Floats:
-        eta = multiply(design, local)[:, 0]
-        return self.family.mean(eta + self._offsets(eta)[0])
-
-    def _weighted_rows(self, eta: Floats) -> tuple[Floats, Floats]:
-        scores, curvatures = self._rows(self.family.mean(eta))
-        weights = self.data.weights
-        return (scores, curvatures) if weights is None else (weights * scores, weights * curvatures)
-
-    def _level_sums(self, scores: Floats, curvatures: Floats) -> tuple[Floats, Floats]:
-        places, factors = self._located
-        first = [np.bincount(places, scores * a) for a in factors.T]
-        second = [[np.bincount(places, curvatures * a * b) for a in factors.T] for b in factors.T]
-        return np.array(first, float).T, np.array(second, float).T
-
-    def _blocks(
-        self, space: Space, design: _core.SplineDesign, coefficients: Floats, full: bool
-    ) -> tuple[Blocks, Floats]:
-        """The derivatives at the best effects, and those effects over `root`."""
-        local, problem, count = space.to_local(coefficients), self._problem, len(self._last_effects)
-        offsets, whitened = self._offsets(eta := multiply(design, local)[:, 0])
-        weights, empty = self._by_trial.weights, np.empty(0)
-        sums = design.regression(local, self.family.kernel, problem.y, weights, offsets, False)
-        fixed = space.from_local((sums[0] - problem.saturated, *sums[1:]))
-        if not full:
-            return Blocks(fixed, empty, empty, empty, empty), whitened
-        scores, curvatures = self._weighted_rows(eta + offsets)
-        information = space.from_local(design.sums(scores, curvatures)).information
-        local_cross = self._local_cross(design, curvatures)
-        cross = space.from_cluster_sums(local_cross, count * len(self.root))
-        by_level = *self._level_sums(scores, curvatures), cross.reshape(count, len(self.root), -1)
-        return Blocks(
-            fixed._replace(information=information), whitened @ self.root.T, *by_level
-        ), whitened
-
-    def _local_cross(self, design: _core.SplineDesign, curvatures: Floats) -> Floats:
-        """The information between each level's effects and the local functions."""
-        (places, factors), count = self._located, len(self._last_effects)
-        levels = places.astype(np.uintp), count
-        sums = [design.cluster_sums(curvatures * factor, levels) for factor in factors.T]
-        return np.stack([each.reshape(count, -1) for each in sums], axis=1)
-
-    def _meat(
-        self,
-        space: Space,
-        design: _core.SplineDesign,
-        coefficients: Floats,
-        bread: Floats,
-        edf: float,
-    ) -> tuple[Floats, float]:
-        """The profile's scores are independent only between levels, or the user's groups."""
-        eta, data = multiply(design, space.to_local(coefficients))[:, 0], self.data
-        scores, curvatures = self._weighted_rows(eta + self._offsets(eta)[0])
-        clusters = self._located[0].astype(np.uintp), len(self._last_effects)
-        if data.groups is not None and self.clusters is not None:
-            clusters = self._summing_labels(space.dimension)
-        sums = space.from_cluster_sums(design.cluster_sums(scores, clusters), clusters[1])
-        by_level = self._level_sums(scores, curvatures)[1]
-        edf += np.vdot(shrinkers(by_level, self.root)[0], by_level)
-        rows = score_variances(data, scores / data.row_weights).sum() / curvatures.sum()
-        least = rows * data.size / max(data.size - edf, 1)
-        return sums.T @ sums * (clusters[1] / max(clusters[1] - 1, 1)), float(least)
-
-    def _maximise(
-        self,
-        space: Space,
-        objective: Objective,
+        groupings: list[Grouping],
         gram: Floats,
         penalty: Strength,
+        conditional: Callable[[Floats], Conditional],
+        plain: Maximum | None,
+        taken: Any = slice(None),
+    ) -> Self:
+        """From the ``plain`` fit without effects, which a quadratic does not need."""
+        matrix = likelihood.data.matrix[taken]
+        groupings = sorted(groupings, key=lambda grouping: -np.prod(grouping.shape))
+        counts, widths = zip(*(shapes := [each.shape for each in groupings]), strict=True)
+        levels = Levels([grouping.locate(matrix) for grouping in groupings], shapes)
+
+        def counted(coefficients: Floats) -> Conditional:
+            likelihood.runner.on_pass()
+            return conditional(coefficients)
+
+        integrand = Integrand(space, levels, counted, plain is None)
+        floors, size = LEAST * np.array(counts) / likelihood.data.size, likelihood.data.size
+        covariances = Covariances.of(list(widths), [each.is_product for each in groupings], floors)
+        roots, weak = [np.eye(width) / 2 for width in widths], np.zeros(space.dimension)
+        if plain is None:
+            at = Marginal(Exact.of(integrand, roots), covariances, weak, size, (0, np.inf), True)
+        else:
+            start = plain.function.coefficients, np.zeros(levels.spans[-1].stop)
+            at = Marginal(Laplace.of(integrand, roots, *start), covariances, weak, size, (1, 1))
+        is_bounded = plain is None or plain.ratio_statistics is None
+        return cls(likelihood, groupings, gram, penalty, at, None, taken, is_bounded)
+
+    def under(
+        self, conditional: Callable[[Floats], Conditional], dispersions: tuple[float, float]
+    ) -> Self:
+        """The same point in another family, whose dispersion lies between these bounds."""
+        integrand = replace(self.at.integral.integrand, conditional=conditional)
+        at = replace(self.at, integral=replace(self.at.integral, integrand=integrand), nodes=0)
+        return replace(self, at=replace(at, dispersions=dispersions).at(self.at.point))
+
+    def settled(self) -> Self:
+        """At the maximum."""
+        at, guess = self.at, None
+        found = self.found or self._maximum(at, at.integral.information, None)
+        for _ in range(_MOST_ROUNDS):
+            at = self._penalised(at, found)
+            if self._needs_nodes(at):
+                at = ascended(at, 1)
+                spread = np.sqrt(at.entries[0] * at.integral.factor.blocks[0].mean())
+                at = replace(at, nodes=int(min(4 + _MOST_NODES / 2 * spread, _MOST_NODES))).at(
+                    at.point
+                )
+            before, at = at, ascended(at, _LAST_DECREMENT)
+            # A curve that the first variances have shrunk away would seldom come back.
+            found = self._maximum(at, at.integral.information, guess)
+            guess, is_unshrunk = (
+                found.log_strengths,
+                (found.freedom[found.freedom != 0] > 0.999).all(),
+            )
+            if is_unshrunk or at.value - before.value < _SETTLED:
+                break
+        return replace(self, at=at, found=found)
+
+    @cached_property
+    def rows(self) -> Conditional:
+        """The likelihood at the fitted function and effects."""
+        assert self.found is not None
+        return self._rows(self.at, self.found.function.coefficients)
+
+    @cached_property
+    def maximum(self) -> Maximum:
+        assert self.found is not None
+        value = float(self.rows.terms[0].sum())
+        return replace(self.found, value=value, effect_edf=sum(self._edfs))
+
+    def result(self, is_robust: bool, unit: float = 1.0) -> Result:
+        """With sandwich errors if it ``is_robust``. ``unit`` is that of eta."""
+        at, likelihood, found = self.at, self.likelihood, self.maximum
+        errors = Errors.of(at, found.freedom if likelihood.states_effects else None)
+        if is_robust or errors.information is not at.integral.information:
+            sandwich = None
+            if is_robust:
+                first = found.phi * likelihood._weight_effect * likelihood._first_cluster_effect
+                sandwich = Sandwich(self._meat, first)
+            found = self._maximum(at, errors.information, found.log_strengths, sandwich)
+            value = self._rows(at, found.function.coefficients).terms[0].sum()
+            found = replace(found, value=float(value), effect_edf=sum(self._edfs))
+        found = replace(found, ratio_statistics=self._ratios(found))
+
+        integral, levels, variance = at.integral, at.integral.levels, at.dispersion * unit**2
+        values = levels.split(unit * integral.effects(found.function.coefficients))
+        parts = [
+            RandomEffect(
+                grouping,
+                values[k][..., 0],
+                variance * at.covariance(k),
+                self._edfs[k],
+                self._test(k, is_robust),
+                unit**2 * errors.of_variances(k, grouping.to_units),
+                errors.level_freedom(k),
+            )
+            for k, grouping in enumerate(self.groupings)
+        ]
+        local = integral.factor.solve(
+            integral.standard(integral.integrand.local_cross(integral.rows))
+        )
+        effects = RandomEffects(
+            tuple(parts),
+            _posterior(at, variance),
+            levels.times(integral.roots, local),
+            errors.covariances if likelihood.states_effects else None,
+        )
+        return Result(found, self.maximum, effects, *self._likelihood(found), len(at.entries))
+
+    def _needs_nodes(self, at: Marginal) -> bool:
+        is_scalar = [width for _, width in at.integral.levels.shapes] == [1]
+        return (
+            is_scalar
+            and at.integral.rows.is_separable
+            and at.dispersions == (1, 1)
+            and not at.nodes
+        )
+
+    def _maximum(
+        self,
+        at: Marginal,
+        information: Floats,
+        guess: Floats | None,
         sandwich: Sandwich | None = None,
     ) -> Maximum:
-        """The fit with its effect, whose covariances are still over the dispersion."""
-        fit = super()._maximise(space, objective, gram, penalty, sandwich)
-        design = self._design(space)
-        blocks, _ = self._blocks(space, design, fit.function.coefficients, True)
-        posterior = shrinkers(blocks.curvatures, self.root)[0]
-        loadings, prior = posterior @ blocks.cross, self.root @ self.root.T
-        # The effects' degrees of freedom, less those that they share with the function.
-        spread = fit.function.covariance / (1 if sandwich is None else fit.phi)
-        lost = contracted(blocks.cross, loadings) - contracted(
-            loadings, blocks.curvatures @ loadings
+        """The fit of the function to the quadratic approximation."""
+        integral, (low, high) = at.integral, at.dispersions
+        start, gradient = integral.coefficients, integral.gradient(at.dispersion)
+
+        def evaluate(coefficients: Floats, full: bool) -> Derivatives:
+            there = gradient - information @ (step := coefficients - start)
+            return Derivatives(integral.peak + (gradient + there) @ step / 2, there, information)
+
+        least = low if low < high else None if low == 1 else 0
+        size, space = self.likelihood.data.size, integral.integrand.space
+        objective = Objective(
+            evaluate, start, size, least, is_quadratic=True, is_bounded=self.is_bounded, guess=guess
         )
-        edf = max(float(np.vdot(posterior, blocks.curvatures) - np.vdot(spread, lost)), 0)
-        eta = multiply(design, fit.function.local)[:, 0]
-        cross = self._local_cross(design, self._weighted_rows(eta + self._offsets(eta)[0])[1])
-        effect = RandomEffect(
-            self.grouping, blocks.effects, prior, posterior, posterior @ cross, edf
-        )
-        return MixedMaximum(
-            **vars(replace(fit, value=blocks.fixed.value)), effect=effect, blocks=blocks
-        )
+        return self.likelihood._maximise(space, objective, self.gram, self.penalty, sandwich)
 
-    def _updated(self, fit: Maximum, mean: Means, adjustment: float) -> tuple[Self, float]:
-        other, change = super()._updated(fit, mean, adjustment)
-        criterion, rows = self._criterion(fit), np.tril_indices(len(self.root))
-        if len(self.root) == 1:
-            found = minimize_scalar(
-                lambda log: criterion(np.exp([[log]])), bounds=_LOG_RATIOS, options={"xatol": 1e-3}
-            )
-            root = np.exp([[found.x]])
-        else:
+    def _penalised(self, at: Marginal, found: Maximum) -> Marginal:
+        variances = found.prior_variances
+        diagonal = np.divide(found.phi, variances, out=0 * variances, where=variances > 0)
+        free = found.freedom[diagonal < 1e-5].sum() if at.is_restricted else 0
+        return replace(at, diagonal=diagonal, size=max(self.likelihood.data.size - free, 1))
 
-            def filled(entries: Floats) -> Floats:
-                matrix = np.zeros(self.root.shape)
-                matrix[rows] = entries * np.linalg.norm(self.root)
-                return matrix
+    def _likelihood(self, found: Maximum) -> tuple[float, float]:
+        """Restricted likelihoods cannot be compared, so the variances are sought anew."""
+        at = self._penalised(replace(self.at, is_restricted=False), found)
+        if at.is_quadratic:
+            at = ascended(at, _SETTLED / 100)
+        elif (
+            np.abs(at.step.factor.T @ (found.function.coefficients - at.coefficients)).max()
+            > _SETTLED
+        ):
+            at = at.at(np.append(found.function.coefficients, at.entries))
+        return float(at.diagonal @ at.coefficients**2 - at.deviance) / 2, at.integral.log_volume
 
-            start = self.root[rows] / np.linalg.norm(self.root) + 0.01
-            root = filled(minimize(lambda entries: criterion(filled(entries)), start).x)
-        # The fall of the criterion is the square of the move, in standard errors.
-        fall = max(criterion(self.root) - criterion(root), 0)
-        if fall < 1e-4 and other is self:
-            return self, change
-        moved = replace(other, root=root, sibling=self.sibling)
-        return moved, max(change, np.sqrt(fall) * 2)
+    @cached_property
+    def _edfs(self) -> list[float]:
+        pairs = zip(self.at.integral.shares, self.at.taken, strict=True)
+        return [max(float(np.trace(shares - taken)), 0) for shares, taken in pairs]
 
-    def _criterion(self, fit: Maximum) -> Restricted:
-        assert isinstance(fit, MixedMaximum)
-        is_free = self.family.has_dispersion and fit.clusters is None
-        diagonal = fit.phi / fit.prior_variances
-        size = self.data.size - np.count_nonzero(diagonal < 1e-5) if is_free else None
-        return Restricted(fit.blocks, fit.function.coefficients, diagonal, fit.phi, size)
+    @staticmethod
+    def _rows(at: Marginal, coefficients: Floats) -> Conditional:
+        effects = at.integral.levels.matrix @ at.integral.effects(coefficients)
+        return at.integral.integrand.conditional(coefficients).given(effects)
 
-    def _finished(self, fit: Maximum, mean: Means) -> Fit[Noise]:
-        assert isinstance(fit, MixedMaximum)
-        finished, effect, unit = super()._finished(fit, mean), fit.effect, self._problem.scale
-        criterion, count = self._criterion(fit), len(self.root)
-        ratio = max(criterion(0 * self.root) - criterion(self.root), 0)
-        # A variance of zero lies on the boundary (Stram and Lee, 1994).
-        p = (chdtrc(1, ratio) if count == 1 else chdtrc(2, ratio) + chdtrc(3, ratio)) / 2
-        if fit.clusters is not None and not self.data.is_frequency:
-            p = self._robust_test(fit.function.along_axis(self.data.matrix, self.runner.threads))
-        variance = unit**2 * fit.phi
-        effect = replace(
-            effect,
-            values=unit * effect.values,
-            p=float(p),
-            prior=variance * effect.prior,
-            posterior=variance * effect.posterior,
-        )
-        return replace(finished, effect=effect)
+    def _test(self, k: int, is_robust: bool) -> float:
+        null = null_fit(self.at, k)
+        # Groups say nothing against the model's rows, but weights and overdispersion do.
+        if is_robust and (self.likelihood.clusters is None or self.likelihood._weight_effect > 1):
+            scores = self._rows(null, null.coefficients).terms[1]
+            return score_test(scores, *self.at.integral.levels.located[k])
+        return likelihood_ratio_test(self.at, null, k)
 
-    def _robust_test(self, eta: Floats) -> float:
-        """The p-value of the score test of no effects, with the variance that the rows show.
+    def _ratios(self, found: Maximum) -> Floats | None:
+        """The likelihood ratios of terms without a maximum, which no quadratic can give."""
+        if (ratios := found.ratio_statistics) is None:
+            return None
+        for own in found.function.space.slices.values():
+            if np.isfinite(ratios[own]).any():
+                diagonal, point = self.at.diagonal.copy(), self.at.point.copy()
+                diagonal[own], point[own] = 1 / LEAST, 0
+                null = ascended(replace(self.at, diagonal=diagonal).at(point), _SETTLED)
+                ratios[own] = max(2 * (self.at.value - null.value), 0) / found.phi
+        return ratios
 
-        Weights or overdispersion would mislead the likelihood ratio. Without effects, each level's
-        squared score has the mean and variance that random signs of its rows' scores give it.
-        """
-        (places, factors), known = self._located, self._problem.offsets
-        scores = self._weighted_rows(eta[:, 0] + (0 if known is None else known))[0]
-        statistic = mean = variance = 0.0
-        for factor in factors.T:
-            statistic += np.sum(np.bincount(places, scores * factor) ** 2)
-            mean += np.sum((scores * factor) ** 2)
-            for other in factors.T:
-                products = scores**2 * factor * other
-                variance += 2 * (np.sum(np.bincount(places, products) ** 2) - products @ products)
-        if variance <= 1e-12 * mean**2:
-            return 1.0
-        return float(chdtrc(2 * mean**2 / variance, 2 * mean * statistic / variance))
+    def _meat(self, coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
+        rows, data = self._rows(self.at, coefficients), self.likelihood.data
+        owners, count = self.likelihood._summing_labels(len(coefficients))
+        meat = cluster_meat(self.at, rows, (owners[self.taken], count), data.size, edf)
+        if self.at.dispersions == (1, 1):
+            return meat, self.likelihood._weight_effect
+        return meat, self.at.dispersion
+
+
+def _posterior(at: Marginal, variance: float) -> tuple[Any, Any, Any]:
+    """The effects' covariance where they share a row or a level."""
+    levels = at.integral.levels
+    root, ones = (
+        levels.spread(at.integral.roots),
+        np.ones(levels.incidence.values.shape, np.float32),
+    )
+    matrix = root @ at.integral.factor.inverse @ root.T
+    if len(levels.shapes) > 1:
+        shared = levels.incidence._replace(values=ones).matrix()
+        matrix = matrix * (shared.T @ shared).astype(bool)
+    upper = sparse.triu(matrix, format="csr").sorted_indices()
+    return variance * upper.data, upper.indices, upper.indptr

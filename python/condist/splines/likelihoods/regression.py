@@ -17,13 +17,16 @@ from condist._typing import Floats
 from condist.forecast.level import Level
 from condist.sampling.clusters import Clusters
 from condist.splines.likelihoods.base import Likelihood, Strength
+from condist.splines.likelihoods.conditionals import Responses
 from condist.splines.likelihoods.families import Binomial
 from condist.splines.likelihoods.family import LEAST_DISPERSION, Family
 from condist.splines.likelihoods.fit import Fit, Maximum
+from condist.splines.likelihoods.mixed import Mixed
 from condist.splines.likelihoods.quasi_likelihood import QuasiLikelihood
 from condist.splines.solver.evidence import Sandwich
 from condist.splines.solver.newton import Objective
-from condist.splines.space.tensor import Space
+from condist.splines.space.grouping import Grouping
+from condist.splines.space.tensor import Space, multiply
 from condist.splines.space.variables import Variable
 from condist.storage import Record
 
@@ -61,6 +64,7 @@ class Regression(QuasiLikelihood[Noise]):
 
     #: Another likelihood of the same rows, which has already found their clusters and order.
     sibling: Likelihood[Any] | None = field(default=None, kw_only=True)
+    takes_effects = True
 
     @cached_property
     def clusters(self) -> Clusters | None:
@@ -103,6 +107,38 @@ class Regression(QuasiLikelihood[Noise]):
             current = updated
             objective = replace(current._objective(space, design, start), guess=found.log_strengths)
         return updated._finished(found, mean)
+
+    def fit_mixed(self, space: Space, penalty: Strength, groupings: list[Grouping]) -> Fit[Noise]:
+        design, weights, family = self._design(space), self.data.row_weights, self.family
+        gram = space.from_local(design.sums(weights, weights)).information
+        working, plain = self._working(penalty), None
+        if not family.is_quadratic:
+            start = np.append(self._problem.start, np.zeros(space.dimension - 1))
+            objective = working._objective(space, design, start)
+            plain = self._maximise(space, objective, gram, 1.0 if penalty is None else penalty)
+        given = working._conditional(space, design)
+        mixed = Mixed.begun(self, space, groupings, gram, penalty, given, plain)
+        current, bounds = self, self._dispersions
+        for _ in range(_MOST_ROUNDS):
+            if family.attributes or bounds != mixed.at.dispersions:
+                mixed = mixed.under(current._working(penalty)._conditional(space, design), bounds)
+            mixed = mixed.settled()
+            found, mean = mixed.maximum, partial(getattr, mixed.rows, "mean")
+            current, change = current._updated(found, mean, found.edf)
+            is_wide = penalty != 0 and not family.has_dispersion
+            is_wide = is_wide and self._is_overdispersed(found, mean)
+            # The variances of a stated model take its family at its word, as in R.
+            is_quasi = is_wide and not self.states_effects
+            if change < _SETTLED / 10 and not (is_quasi and bounds == (1, 1)):
+                break
+            bounds = (1, np.inf) if is_quasi else current._dispersions
+        result = mixed.result(is_wide or not self.is_nominal, self._problem.scale)
+        fit = current._finished(result.maximum, mean)
+        if family.has_dispersion and fit.clusters:
+            # A sandwich changes no variance.
+            fit = replace(fit, context=current._finished(result.nominal, mean).context)
+        value = current._log_likelihood(replace(found, value=result.peak)) + result.log_volume
+        return result.added_to(replace(fit, log_likelihood=self.data.weight_unit * value))
 
     def residuals(self, fit: Fit[Noise]) -> Floats | None:
         noise, data = fit.context, self.data
@@ -167,6 +203,31 @@ class Regression(QuasiLikelihood[Noise]):
 
     def _value(self, space: Space, design: _core.SplineDesign, coefficients: Floats) -> float:
         return self._evaluate(space, design, coefficients, False).value
+
+    def _working(self, penalty: Strength) -> Self:
+        return self if penalty == 0 else self._with(self.family.guarded(self.data))
+
+    def _conditional(
+        self, space: Space, design: _core.SplineDesign
+    ) -> Callable[[Floats], Responses]:
+        problem, zeros = self._problem, np.zeros(len(self.data))
+        known, weights = (
+            zeros if problem.offsets is None else problem.offsets,
+            self._by_trial.row_weights,
+        )
+
+        def at(coefficients: Floats) -> Responses:
+            eta = multiply(design, space.to_local(coefficients))[:, 0] + known
+            return Responses(zeros, space, design, self.family, problem.y, weights, eta)
+
+        return at
+
+    @property
+    def _dispersions(self) -> tuple[float, float]:
+        """The least and the most that the dispersion of a mixed model may be."""
+        if fitted := self.family.fitted_dispersion:
+            return fitted, fitted
+        return (0, np.inf) if self.family.has_dispersion else (1, 1)
 
     # The family's parameters, with the coefficients held
 

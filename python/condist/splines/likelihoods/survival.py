@@ -15,6 +15,7 @@ class SurvivalLikelihood[Context](Likelihood[Context]):
     """Its information comes from the events."""
 
     rows: SurvivalTimes
+    takes_effects = True
 
     @property
     def size(self) -> float:

@@ -1,13 +1,14 @@
 """A space that is still a description, so that it can be varied."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit
+from condist.splines.selection.effects import groupings
 from condist.splines.space.filling import Resolution
 from condist.splines.space.layout import Layout
-from condist.terms import Terms
+from condist.terms import Terms, added
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,8 @@ class Candidate:
 
     terms: Terms
     resolution: Resolution
+    #: The random effects, which stand outside the space.
+    effects: Terms = field(default_factory=lambda: Terms(()))
 
     def varied(self, **changes: Any) -> Self:
         """With some fields of the resolution changed."""
@@ -30,4 +33,8 @@ class Candidate:
         space = self.layout(likelihood).build(
             likelihood.variables, likelihood.size, self.resolution, likelihood.runner.threads
         )
-        return replace(likelihood.fit(space, penalty), terms=self.terms)
+        found = groupings(likelihood, self.effects, space, self.resolution.most_levels)
+        fit = (
+            likelihood.fit_mixed(space, penalty, found) if found else likelihood.fit(space, penalty)
+        )
+        return replace(fit, terms=added([self.terms, self.effects]))

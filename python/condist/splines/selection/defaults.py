@@ -6,8 +6,6 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.splines.likelihoods.base import Likelihood
-from condist.splines.likelihoods.regression import Regression
-from condist.splines.selection.absorption import MOST_DENSE
 from condist.splines.selection.candidate import Candidate
 from condist.splines.solver.penalty import OBSERVATIONS_EACH
 from condist.splines.space.filling import Resolution
@@ -30,8 +28,8 @@ def default_candidates(likelihood: Likelihood[Any]) -> tuple[list[Candidate], li
     columns = [likelihood.variables[j] for j in used if j not in likelihood.reserved]
     room, notes = MAX_FUNCTIONS // likelihood.axis_width, []
     sizes = np.array([len(column.categories or ()) for column in columns])
-    if isinstance(likelihood, Regression) and sizes.max(initial=0) > MOST_DENSE:
-        # A regression fits its largest random effect outside the space.
+    if likelihood.takes_effects and sizes.max(initial=0) > _MOST_FIXED_LEVELS:
+        # The largest random effect takes time in proportion to its levels.
         sizes[sizes.argmax()] = 0
     most_levels = _largest_cap(sizes, _SHARE * room)
     widths = np.maximum(np.minimum(sizes, most_levels) + 1, 2)

@@ -40,7 +40,7 @@ def grown[Context](
         with suppress(NoMaximumError, TooLargeError):
             other = larger.fit(likelihood, penalty)
             gain = (other.log_likelihood - fit.log_likelihood) / other.weight_unit
-            if gain > _PRICE * other.design_effect * (other.edf - fit.edf):
+            if gain > _PRICE * other.design_effect * (other.parameters - fit.parameters):
                 candidate, fit, residuals = larger, other, likelihood.residuals(other)
     return fit
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit
-from condist.splines.selection.absorption import absorbed
 from condist.splines.selection.candidate import Candidate
 from condist.splines.selection.defaults import default_candidates
+from condist.splines.selection.effects import separated
 from condist.splines.selection.growth import grown
 from condist.splines.solver.newton import NoMaximumError
 from condist.splines.space.filling import Resolution
@@ -25,8 +25,11 @@ def select[Context](
     else:
         resolution = Resolution({}, is_stated=True)
         candidates = [Candidate(_with_indicators(likelihood, terms), resolution)]
-    likelihood, rest, effect = absorbed(likelihood, candidates[0].terms, terms is None)
-    candidates[0] = replace(candidates[0], terms=rest)
+        if any(spec.kind == "random" for spec in terms.specs):
+            likelihood = replace(likelihood, states_effects=True)
+    for k, candidate in enumerate(candidates):
+        fixed, effects = separated(likelihood, candidate.terms)
+        candidates[k] = replace(candidate, terms=fixed, effects=effects)
     if any(spec.is_automatic for spec in candidates[-1].terms.specs):
         fewer = (dict.fromkeys(range(len(likelihood.variables)), share) for share in (0.3, 0))
         candidates += [candidates[-1].varied(detail=detail) for detail in fewer]
@@ -37,8 +40,7 @@ def select[Context](
             failure = error
         else:
             fit = grown(likelihood, candidate, fit, penalty, may_interact=terms is None)
-            fitted = added([fit.terms or rest, effect])
-            return replace(fit, terms=fitted, notes=(*notes, *fit.notes), is_selected=not terms)
+            return replace(fit, notes=(*notes, *fit.notes), is_selected=not terms)
     raise failure
 
 

@@ -1,13 +1,16 @@
-"""A random effect that stands outside the space, so that its levels cost no basis functions."""
+"""Fitted random effects. They stand outside the space, so their levels cost no basis functions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from condist._typing import Floats, Integers
 from condist.splines.space.function import Estimate, FittedFunction
-from condist.splines.space.tensor import multiply
+from condist.splines.space.grouping import Grouping, Incidence
+from condist.splines.space.tensor import Space, multiply
 from condist.storage import Record, State
 from condist.storage.packing import PackedArray
 
@@ -15,41 +18,41 @@ _SLAB = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping(Record, kind="grouping"):
-    """The levels of a column, each with an intercept and perhaps a slope in another column."""
-
-    column: int
-    levels: Floats
-    slope: int | None = None
-    #: The slope is per ``scale`` of its column, and the intercept is at ``centre``.
-    centre: float = 0.0
-    scale: float = 1.0
-
-    def locate(self, matrix: Floats) -> tuple[Integers, Floats]:
-        """Each row's level, and what multiplies that level's effects: zeros if it is new."""
-        values = matrix[:, self.column]
-        places = np.minimum(self.levels.searchsorted(values), len(self.levels) - 1)
-        factors = np.ones((len(matrix), 1 + (self.slope is not None)))
-        if self.slope is not None:
-            factors[:, 1] = (matrix[:, self.slope] - self.centre) / self.scale
-        return places, factors * (self.levels[places] == values)[:, None]
-
-
-@dataclass(frozen=True, eq=False)
 class RandomEffect(Record, kind="random_effect"):
-    """The predicted effects of a grouping. Arrays go by level, and then by intercept and slope."""
+    """The predicted effects of a grouping, with a row of ``values`` for each level."""
 
     grouping: Grouping
     values: Floats
-    #: The covariance of a level's effects in the population, and given the data and the function.
+    #: The covariance of a level's effects in the population.
     prior: Floats
-    posterior: Floats
+    edf: float
+    #: The p-value of the test that all effects are zero.
+    p: float = np.nan
+    #: The standard error of each variance in the units of X, and the levels that inform it.
+    errors: Floats | None = None
+    freedom: float = np.nan
+
+    @property
+    def covariance_in_units(self) -> Floats:
+        return self.grouping.to_units @ self.prior @ self.grouping.to_units.T
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffects(Record, kind="random_effects"):
+    """All random effects of a fit, stacked by grouping and then by level."""
+
+    parts: tuple[RandomEffect, ...]
+    #: Their covariance given the data and the function, between effects that share a row or a
+    #: level. It is the upper triangle in compressed rows.
+    posterior: tuple[Floats, Integers, Integers]
     #: By how much each effect falls as each local coefficient of the function rises. A level
     #: with few rows has few that are not zero.
     loadings: Floats
-    edf: float
-    #: The p-value of the likelihood ratio test that all effects are zero.
-    p: float = np.nan
+    #: The model's covariance of the function's coefficients, and then its change with each of some
+    #: independent errors of the variances.
+    covariances: Floats | None = None
+    #: Whether a new level's mean is that of the mixture over levels, or that of the median level.
+    mixes_levels: bool = True
 
     def _fields(self) -> State:
         return super()._fields() | {"loadings": PackedArray.of(self.loadings)}
@@ -58,56 +61,88 @@ class RandomEffect(Record, kind="random_effect"):
     def _from_fields(cls, values: State) -> Self:
         if isinstance(packed := values["loadings"], PackedArray):
             values["loadings"] = packed.unpacked()
+        values["loadings"] = values["loadings"].reshape(len(values["posterior"][2]) - 1, -1)
         return super()._from_fields(values)
 
+    @property
+    def edf(self) -> float:
+        return sum(part.edf for part in self.parts)
+
+    def incidence(self, matrix: Floats, only: RandomEffect | None = None) -> Incidence:
+        located = [part.grouping.locate(matrix) for part in self.parts]
+        for part, (_, factors) in zip(self.parts, located, strict=True):
+            factors *= only in (None, part)
+        return Incidence.of(located, [part.grouping.shape for part in self.parts])
+
     def at(self, matrix: Floats) -> Floats:
-        places, factors = self.grouping.locate(matrix)
-        return np.einsum("ij,ij->i", self.values[places], factors)
+        return self.incidence(matrix).matrix() @ self._values
 
     def new_level_variance(self, matrix: Floats) -> Floats:
-        """The variance of the effect in the rows whose level is new, and 0 in the others."""
-        known = matrix.copy()
-        known[:, self.grouping.column] = self.grouping.levels[0]
-        factors = self.grouping.locate(known)[1] - self.grouping.locate(matrix)[1]
-        return np.einsum("ij,jk,ik->i", factors, self.prior, factors)
+        """For each row, the variance of the effects whose level is new."""
+        total = np.zeros(len(matrix))
+        for part in self.parts:
+            if (is_new := part.grouping.places(matrix) < 0).any():
+                factors = part.grouping.factors(matrix[is_new])
+                total[is_new] += np.vecdot(factors @ part.prior, factors)
+        return total
 
     def estimate(
-        self,
-        function: FittedFunction,
-        matrix: Floats,
-        reference: Floats | None = None,
-        alone: bool = False,
+        self, function: FittedFunction, matrix: Floats, axis: list[Floats], reference: Floats | None
     ) -> Estimate:
-        """The function plus the effect, or that ``alone``, less the same at a reference row."""
+        """The function plus the effects, less the same at a reference row and the same ``axis``."""
         space, parts = function.space, []
 
-        def terms(rows: Floats) -> tuple[Floats, Floats, Integers, Floats]:
-            places, factors = self.grouping.locate(rows)
-            design = space.design(space.columns(rows), len(rows), 1)
-            basis = multiply(design, space.covariate_basis) * (not alone)
-            followed = np.einsum("ij,ijk->ik", factors, self.loadings[places])
-            slopes = basis - followed @ space.covariate_basis
-            return basis @ function.coefficients + self.at(rows), slopes, places, factors
+        def basis(rows: Floats, along: list[Floats]) -> Floats:
+            design = space.flat.design([*space.columns(rows), *along], len(rows), 1)
+            return multiply(design, space.flat.covariate_basis)
 
-        for rows in np.array_split(matrix, 1 + len(matrix) // _SLAB):
-            values, slopes, places, factors = terms(rows)
-            variances = np.zeros(len(rows))
+        for slab in np.array_split(np.arange(len(matrix)), 1 + len(matrix) // _SLAB):
+            rows, along = matrix[slab], [values[slab] for values in axis]
+            own, effects = basis(rows, along), self.incidence(rows)
             if reference is not None:
-                value, slope, place, factor = terms(reference)
-                is_shared = (places == place)[:, None]
-                values, slopes, factors = (
-                    values - value,
-                    slopes - slope,
-                    factors - is_shared * factor,
-                )
-                variances += (factor @ self.posterior[place[0]] @ factor.T)[0] * ~is_shared[:, 0]
-            variances += np.einsum("ij,ijk,ik->i", factors, self.posterior[places], factors)
-            variances += (slopes @ function.covariance * slopes).sum(axis=1)
-            parts.append([values, np.sqrt(np.maximum(variances, 0))])
+                rows = reference.repeat(len(rows), axis=0)
+                own, (places, values, size) = own - basis(rows, along), self.incidence(rows)
+                places, values = np.c_[effects.places, places], np.c_[effects.values, -values]
+                effects = Incidence(places, values, size)
+            parts.append(self.combined(function, effects, own))
         return Estimate(*np.hstack(parts))
 
-    def covariance_in_units(self) -> Floats:
-        """`prior` for an intercept at 0 and a slope per unit of its column."""
-        centre, scale, count = self.grouping.centre, self.grouping.scale, len(self.prior)
-        mapping = np.array([[1, -centre / scale], [0, 1 / scale]])[:count, :count]
-        return mapping @ self.prior @ mapping.T
+    def combined(
+        self, function: FittedFunction, effects: Incidence, basis: Floats | None = None
+    ) -> Estimate:
+        """Sums of effects, plus the function where it has this ``basis``."""
+        chosen = effects.matrix()
+        values, slopes = chosen @ self._values, -_spectral(function.space, chosen @ self.loadings)
+        if basis is not None:
+            values, slopes = values + basis @ function.coefficients, slopes + basis
+        variances = effects.quadratic_forms(self._posterior)
+        variances += np.vecdot(slopes @ function.covariance, slopes)
+        return Estimate(values, np.sqrt(np.maximum(variances, 0)))
+
+    def of_levels(self, function: FittedFunction, part: RandomEffect, mapping: Floats) -> Estimate:
+        """A grouping's effects times a square matrix, with a row for each level."""
+        (count, width), earlier = part.grouping.shape, self.parts[: self.parts.index(part)]
+        places = sum(each.values.size for each in earlier) + np.arange(count * width)
+        places = places.reshape(count, width).repeat(width, axis=0)
+        effects = Incidence(places, np.tile(mapping, (count, 1)), len(self._values))
+        return Estimate(*(each.reshape(count, width) for each in self.combined(function, effects)))
+
+    def freedom(self, contrasts: Floats) -> Floats:
+        """Satterthwaite's (1946) degrees of freedom of each row's standard error."""
+        if self.covariances is None:
+            return np.full(len(contrasts), np.inf)
+        variances, *changes = np.vecdot(contrasts @ self.covariances, contrasts)
+        with np.errstate(all="ignore"):
+            return np.fmax(2 / np.square(changes / variances).sum(axis=0), 1)
+
+    @cached_property
+    def _values(self) -> Floats:
+        return np.concatenate([part.values.ravel() for part in self.parts])
+
+    @cached_property
+    def _posterior(self) -> sparse.csr_array:
+        return sparse.csr_array(self.posterior, (len(self._values),) * 2)
+
+
+def _spectral(space: Space, local: Floats) -> Floats:
+    return space.from_cluster_sums(local, len(local))

@@ -98,6 +98,11 @@ class FittedFunction(Record, kind="function"):
         """
         return {term: self._part(term, *parts) for term, parts in self._mappings.items()}
 
+    def own_contrasts(self, term: Term) -> Floats:
+        """The combinations of our coefficients that are a component's highest ones."""
+        mapping, own = self._mappings[term][0], self.space.slices[term]
+        return mapping[len(mapping) - (own.stop - own.start) :]
+
     def whole(self, term: Term) -> FittedFunction:
         """The sum of the components of a term and of all its subsets."""
         total = np.zeros((self.space.dimension,) * 2)
