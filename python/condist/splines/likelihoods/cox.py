@@ -165,7 +165,7 @@ class Cox(SurvivalLikelihood[Baseline]):
         if groupings:
             given = self._conditional(space, design)
             mixed = Mixed.begun(self, space, groupings, gram, penalty, given, found).settled()
-            result = mixed.result(not self.is_nominal)
+            result = mixed.tempered().result(not self.is_nominal)
             found, value = result.maximum, result.peak + result.log_volume
             offsets = offsets + (frailties := result.effects.at(data.matrix))[sets.rows]
         function = found.function.less_mean(found.function.inner_product[0])

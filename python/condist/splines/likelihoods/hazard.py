@@ -174,7 +174,7 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         if not groupings:
             return self._fitted(found, found.value, follow_up)
         mixed = Mixed.begun(self, space, groupings, gram, penalty, conditional, found, taken)
-        result = mixed.settled().result(not self.is_nominal)
+        result = mixed.settled().tempered().result(not self.is_nominal)
         return result.added_to(
             self._fitted(result.maximum, result.peak + result.log_volume, follow_up)
         )

@@ -1,7 +1,7 @@
 """Fits a function together with random effects, for any likelihood that can be given those.
 
 The variances and the coefficients maximise the marginal likelihood, in turn with the choice of the
-smoothing on its quadratic approximation. A sandwich comes last, so it never changes a variance.
+smoothing at fixed variances. A sandwich comes last, so it never changes a variance.
 """
 
 from collections.abc import Callable
@@ -68,8 +68,6 @@ class Mixed:
     found: Maximum | None
     #: The rows of the data from which the conditional likelihood's own rows come.
     taken: Any
-    #: Whether the fit without effects had a maximum.
-    is_bounded: bool
 
     @classmethod
     def begun(
@@ -102,8 +100,7 @@ class Mixed:
         else:
             start = plain.function.coefficients, np.zeros(levels.spans[-1].stop)
             at = Marginal(Laplace.of(integrand, roots, *start), covariances, weak, size, (1, 1))
-        is_bounded = plain is None or plain.ratio_statistics is None
-        return cls(likelihood, groupings, gram, penalty, at, None, taken, is_bounded)
+        return cls(likelihood, groupings, gram, penalty, at, plain, taken)
 
     def under(
         self, conditional: Callable[[Floats], Conditional], dispersions: tuple[float, float]
@@ -119,6 +116,10 @@ class Mixed:
         found = self.found or self._maximum(at, at.integral.information, None)
         for _ in range(_MOST_ROUNDS):
             at = self._penalised(at, found)
+            if not (
+                at.is_quadratic or np.array_equal(found.function.coefficients, at.coefficients)
+            ):
+                at = at.at(np.append(found.function.coefficients, at.entries))
             if self._needs_nodes(at):
                 at = ascended(at, 1)
                 spread = np.sqrt(at.entries[0] * at.integral.factor.blocks[0].mean())
@@ -135,6 +136,29 @@ class Mixed:
             if is_unshrunk or at.value - before.value < _SETTLED:
                 break
         return replace(self, at=at, found=found)
+
+    def tempered(self, is_wide: bool = False) -> Self:
+        """Unless the model is stated, under the variance that the rows' scores show.
+
+        Sampling weights, copies of rows or a variance that ``is_wide`` for the family would
+        otherwise pass for differences between levels.
+        """
+        likelihood, data, at = self.likelihood, self.likelihood.data, self.at
+        copies = (
+            clusters if (clusters := likelihood.clusters) and clusters.source == "repeats" else None
+        )
+        if likelihood.states_effects or not (is_wide or copies or likelihood._weight_effect > 1):
+            return self
+        owners = (copies.labels if copies else np.arange(len(data)))[self.taken]
+        scores = np.bincount(owners, self.rows.terms[1] / np.sqrt(data.counts[self.taken]))
+        # As in HC3, since a fit that follows its heavy rows hides their errors.
+        left = max(1 - self.maximum.edf / (len(copies) if copies else data.size), 1 / 2)
+        if (
+            shown := float(scores @ scores / self.rows.curvatures.sum()) / left**2
+        ) <= at.dispersion:
+            return self
+        at = replace(at, dispersions=(shown, shown), nodes=0).at(at.point)
+        return replace(self, at=at, found=None).settled()
 
     @cached_property
     def rows(self) -> Conditional:
@@ -160,7 +184,6 @@ class Mixed:
             found = self._maximum(at, errors.information, found.log_strengths, sandwich)
             value = self._rows(at, found.function.coefficients).terms[0].sum()
             found = replace(found, value=float(value), effect_edf=sum(self._edfs))
-        found = replace(found, ratio_statistics=self._ratios(found))
 
         integral, levels, variance = at.integral, at.integral.levels, at.dispersion * unit**2
         values = levels.split(unit * integral.effects(found.function.coefficients))
@@ -203,20 +226,24 @@ class Mixed:
         guess: Floats | None,
         sandwich: Sandwich | None = None,
     ) -> Maximum:
-        """The fit of the function to the quadratic approximation."""
+        """The fit of the function at these variances."""
         integral, (low, high) = at.integral, at.dispersions
-        start, gradient = integral.coefficients, integral.gradient(at.dispersion)
+        known, nearby = (
+            low if low == high and sandwich is None else 1,
+            integral.nearby(at.dispersion),
+        )
 
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
-            there = gradient - information @ (step := coefficients - start)
-            return Derivatives(integral.peak + (gradient + there) @ step / 2, there, information)
+            return Derivatives(*nearby(coefficients), information).times(1 / known)
 
-        least = low if low < high else None if low == 1 else 0
-        size, space = self.likelihood.data.size, integral.integrand.space
+        size, least = self.likelihood.data.size, low if low < high else None
         objective = Objective(
-            evaluate, start, size, least, is_quadratic=True, is_bounded=self.is_bounded, guess=guess
+            evaluate, integral.coefficients, size, least, is_quadratic=True, guess=guess
         )
-        return self.likelihood._maximise(space, objective, self.gram, self.penalty, sandwich)
+        space = integral.integrand.space
+        found = self.likelihood._maximise(space, objective, self.gram, self.penalty, sandwich)
+        function = found.function.rescaled(dispersion=1 / known)
+        return replace(found, function=function, phi=known * found.phi)
 
     def _penalised(self, at: Marginal, found: Maximum) -> Marginal:
         variances = found.prior_variances
@@ -253,18 +280,6 @@ class Mixed:
             scores = self._rows(null, null.coefficients).terms[1]
             return score_test(scores, *self.at.integral.levels.located[k])
         return likelihood_ratio_test(self.at, null, k)
-
-    def _ratios(self, found: Maximum) -> Floats | None:
-        """The likelihood ratios of terms without a maximum, which no quadratic can give."""
-        if (ratios := found.ratio_statistics) is None:
-            return None
-        for own in found.function.space.slices.values():
-            if np.isfinite(ratios[own]).any():
-                diagonal, point = self.at.diagonal.copy(), self.at.point.copy()
-                diagonal[own], point[own] = 1 / LEAST, 0
-                null = ascended(replace(self.at, diagonal=diagonal).at(point), _SETTLED)
-                ratios[own] = max(2 * (self.at.value - null.value), 0) / found.phi
-        return ratios
 
     def _meat(self, coefficients: Floats, bread: Floats, edf: float) -> tuple[Floats, float]:
         rows, data = self._rows(self.at, coefficients), self.likelihood.data

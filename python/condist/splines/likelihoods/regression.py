@@ -125,13 +125,12 @@ class Regression(QuasiLikelihood[Noise]):
             mixed = mixed.settled()
             found, mean = mixed.maximum, partial(getattr, mixed.rows, "mean")
             current, change = current._updated(found, mean, found.edf)
-            is_wide = penalty != 0 and not family.has_dispersion
-            is_wide = is_wide and self._is_overdispersed(found, mean)
-            # The variances of a stated model take its family at its word, as in R.
-            is_quasi = is_wide and not self.states_effects
-            if change < _SETTLED / 10 and not (is_quasi and bounds == (1, 1)):
+            if change < _SETTLED / 10:
                 break
-            bounds = (1, np.inf) if is_quasi else current._dispersions
+            bounds = current._dispersions
+        is_wide = working is not self or (penalty != 0 and self._is_overdispersed(found, mean))
+        mixed = mixed.tempered(is_wide)
+        mean = partial(getattr, mixed.rows, "mean")
         result = mixed.result(is_wide or not self.is_nominal, self._problem.scale)
         fit = current._finished(result.maximum, mean)
         if family.has_dispersion and fit.clusters:

@@ -164,6 +164,10 @@ class Integral(ABC):
     def gradient(self, dispersion: float) -> Floats:
         """That of the log of the integral in the coefficients, times the dispersion."""
 
+    @abstractmethod
+    def nearby(self, dispersion: float) -> Callable[[Floats], tuple[float, Floats]]:
+        """The peak and the `gradient` at other coefficients, without a new search for the modes."""
+
     def added_scores(self, dispersion: float) -> Floats | float:
         """What the volume adds to each row's score."""
         return 0.0
@@ -190,6 +194,15 @@ class Exact(Integral):
 
     def gradient(self, dispersion: float) -> Floats:
         return self.integrand.origin[4] - self.modes @ self._cross
+
+    def nearby(self, dispersion: float) -> Callable[[Floats], tuple[float, Floats]]:
+        gradient = self.gradient(dispersion)
+
+        def at(coefficients: Floats) -> tuple[float, Floats]:
+            there = gradient - self.information @ coefficients
+            return self.peak + (gradient + there) @ coefficients / 2, there
+
+        return at
 
     @cached_property
     def _cross(self) -> Floats:
@@ -251,6 +264,19 @@ class Laplace(Integral):
 
     def gradient(self, dispersion: float) -> Floats:
         return self.rows.gradients(self.rows.terms[1] + self.added_scores(dispersion))
+
+    def nearby(self, dispersion: float) -> Callable[[Floats], tuple[float, Floats]]:
+        tilt = self.gradient(dispersion) - self.rows.gradients(self.rows.terms[1])
+
+        def at(coefficients: Floats) -> tuple[float, Floats]:
+            modes = self.modes - self.loadings @ (step := coefficients - self.coefficients)
+            rows = self.integrand.conditional(coefficients).given(self._by_row(modes))
+            values, scores = rows.terms
+            followed = (self.standard(self.levels.sums(scores)) - modes) @ self.loadings
+            value = values.sum() - modes @ modes / 2 + tilt @ step
+            return value, rows.gradients(scores) - followed + tilt
+
+        return at
 
     def added_scores(self, dispersion: float) -> Floats:
         return dispersion * self._tilt[0]

@@ -60,8 +60,6 @@ class Objective:
     at_start: Derivatives | None = None
     #: Whether the information is the same everywhere.
     is_quadratic: bool = False
-    #: False for the quadratic approximation of a log-likelihood that keeps rising.
-    is_bounded: bool = True
     #: The log strengths of a similar fit, from which their choice starts.
     guess: Floats | None = None
     #: Gives the log-likelihood of some of the rows, if a pilot fit to them may help.
@@ -142,8 +140,6 @@ def _freed(
     objective: Objective, trial: Trial, ridge: Floats, coefficients: Floats
 ) -> tuple[Floats, Derivatives, Step, Floats] | None:
     """The maximum without the free effects' prior, or None if there is none, or no other."""
-    if not objective.is_bounded:
-        return None
     pull = ridge * coefficients
     if objective.least_dispersion == 0 or pull @ trial.step.solve(pull) < _EXACT_DECREMENT:
         return None
