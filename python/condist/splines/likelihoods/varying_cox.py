@@ -22,7 +22,7 @@ _MOST_EPISODES, _FEWEST_PERIODS = 500_000, 16
 
 @dataclass(frozen=True)
 class VaryingCox(Cox):
-    role = TIME
+    role, takes_effects = TIME, False
 
     @cached_property
     def variables(self) -> list[Variable]:
