@@ -7,6 +7,7 @@ from condist._core import __version__ as __version__
 from condist.storage.records import _restore as _restore
 
 if TYPE_CHECKING:
+    from condist._cross_validation import cross_val_forecast as cross_val_forecast
     from condist._pipelines import predict_distribution as predict_distribution
     from condist._pipelines import predict_interval as predict_interval
     from condist.data.survival import survival_target as survival_target
@@ -47,6 +48,7 @@ _HOMES = {
     "average_effect": "splines.estimators.effects",
     "confidence_bands": "index.inference.bands",
     "criterion": "index.search.losses",
+    "cross_val_forecast": "_cross_validation",
     "NoMaximumError": "splines.solver.newton",
     "SplineClassifier": "splines.estimators.classification",
     "SplineConditionalDensity": "splines.estimators.conditional_density",

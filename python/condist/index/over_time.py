@@ -63,19 +63,26 @@ def followed(
     model: IndexModel[Any, Any], level: Level, X: Table, matrix: Floats, n_jobs: int | None
 ) -> QuantileDistributions:
     """The forecasts of some rows of X, which the schema has read as ``matrix``."""
-    link, threads = _calibrated(model), thread_count(n_jobs)
-
-    def forecast(rows: Floats) -> QuantileDistributions:
-        return link.forecast(model.index(X, rows, model.schema, threads), rows, "linear", n_jobs)
-
-    own, for_base = forecast(level.clock.held(matrix)), level.for_base(matrix)
-    if (base := model.base) is None:
-        bases = forecast(for_base).latent_centres()
-    else:
-        bases = np.interp(base.index(X, for_base, model.schema, threads), base.knots, base.centres)
+    own = _own(model, X, level.clock.held(matrix), n_jobs)
+    bases = bases_of(model, X, level.for_base(matrix), n_jobs)
     return level.moved(
         own, level.outlook(level.times(X, matrix), matrix, own.latent_centres(), bases)
     )
+
+
+def bases_of(model: IndexModel[Any, Any], X: Table, rows: Floats, n_jobs: int | None) -> Floats:
+    """The centres without the effect of time, of ``rows`` from `Level.for_base`."""
+    if (base := model.base) is None:
+        return _own(model, X, rows, n_jobs).latent_centres()
+    z = base.index(X, rows, model.schema, thread_count(n_jobs))
+    return np.interp(z, base.knots, base.centres)
+
+
+def _own(
+    model: IndexModel[Any, Any], X: Table, rows: Floats, n_jobs: int | None
+) -> QuantileDistributions:
+    z = model.index(X, rows, model.schema, thread_count(n_jobs))
+    return _calibrated(model).forecast(z, rows, "linear", n_jobs)
 
 
 def _calibrated(model: IndexModel[Any, Any]) -> CalibratedLink:

@@ -13,6 +13,7 @@ from condist.metrics.comparison import Comparison, compare
 from condist.metrics.decomposition import Decomposition, crps_decomposition
 from condist.metrics.groups import survival_table
 from condist.metrics.ranking import concordance
+from condist.metrics.reporting import report
 from condist.metrics.scorers import concordance_scorer, crps_scorer, make_scorer
 from condist.metrics.scores import (
     brier_score,
@@ -39,5 +40,6 @@ __all__ = [
     "make_scorer",
     "pinball_loss",
     "reliability_curve",
+    "report",
     "survival_table",
 ]

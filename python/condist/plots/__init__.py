@@ -3,6 +3,7 @@
 from condist.plots.bands import plot_bands
 from condist.plots.coefficients import plot_coefficients
 from condist.plots.forecasts import plot_cdfs, plot_exceedances, plot_pit, plot_reliability
+from condist.plots.level import plot_level
 from condist.plots.profiles import plot_centiles, plot_fan, plot_quantiles
 from condist.plots.residuals import plot_residuals
 from condist.plots.spline_products import plot_surface, plot_varying_coefficient
@@ -21,6 +22,7 @@ __all__ = [
     "plot_fan",
     "plot_incidence",
     "plot_kaplan_meier",
+    "plot_level",
     "plot_pit",
     "plot_quantiles",
     "plot_reliability",

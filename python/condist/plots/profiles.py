@@ -13,6 +13,7 @@ from condist.data import as_floats, as_levels, as_vector
 from condist.data.coding import read_series
 from condist.data.columns import take_apart, without_saved_index
 from condist.data.schema import labels_of, position_of
+from condist.data.segments import rows_by_label
 from condist.data.training import TrainingTable
 from condist.distributions import Distributions
 from condist.metrics.observations import check_forecast
@@ -38,6 +39,8 @@ from condist.plots.labels import (
 
 #: The quantiles are averaged over this many rows, which fixes them to a tenth of their spread.
 _AVERAGED_ROWS = 100
+#: How many units a figure has room for.
+_MOST_FANS = 9
 
 
 def plot_quantiles(
@@ -112,8 +115,9 @@ def plot_fan(
     y: ArrayLike | None = None,
     coverages: ArrayLike = (0.5, 0.8, 0.95),
     *,
-    ax: Axes | None = None,
-) -> Axes:
+    series: ArrayLike | None = None,
+    ax: Any = None,
+) -> Any:
     """Draw a fan chart: the median and central bands of each row's forecast, over time.
 
     Parameters
@@ -124,24 +128,35 @@ def plot_fan(
     y : array of shape (n,), optional
         What happened. It may be missing where that is not known yet.
     coverages : array, default=(0.5, 0.8, 0.95)
+    series : labels of shape (n,) or (n, k), optional
+        The unit of each row of a panel. Each unit gets its own axes, and a list of them is
+        returned. Of more than nine units the first nine are drawn, unless ``ax`` has more room.
     ax : matplotlib axes, optional
+        With ``series``, one for each unit to draw.
     """
     check_forecast(forecast)
     given = np.arange(len(forecast)) if times is None else times
     days, kind = read_series(given, "times")
-    order, levels = np.argsort(as_vector(days, "times", len(forecast))), band_levels(coverages)
+    days, levels = as_vector(days, "times", len(forecast)), band_levels(coverages)
     zone = zone_of(times) if "zone" in kind else None
     observed = None if y is None else as_floats(y, "y", finite=False)
     if observed is not None and observed.shape != days.shape:
         raise ValueError(f"y has shape {observed.shape}, but there are {len(days)} rows.")
 
-    ax = ax or new_axes(1)[0]
-    x = place_dates(ax, days[order], zone) if "dates" in kind else days[order]
-    draw_bands(ax, x, levels, forecast.quantiles(levels)[order])
-    if observed is not None:
-        draw_data(ax, x, observed[order])
-    ax.legend()
-    return label_axes(ax, x, name_of(times, "time"), name_of(y, "response"), zone)
+    def draw(ax: Axes, rows: Integers) -> Axes:
+        rows = rows[np.argsort(days[rows])]
+        x = place_dates(ax, days[rows], zone) if "dates" in kind else days[rows]
+        draw_bands(ax, x, levels, forecast[rows].quantiles(levels))
+        if observed is not None:
+            draw_data(ax, x, observed[rows])
+        return label_axes(ax, x, name_of(times, "time"), name_of(y, "response"), zone)
+
+    units = {} if series is None else rows_by_label(series, "series", len(days))
+    panels = new_axes(min(len(units) or 1, _MOST_FANS)) if ax is None else list(np.ravel(ax))
+    for panel, (label, rows) in zip(panels, units.items(), strict=False):
+        draw(panel, rows).set_title(literal(str(label)))
+    (panels[0] if units else draw(panels[0], np.arange(len(days)))).legend()
+    return panels if units else panels[0]
 
 
 class _Profile(NamedTuple):

@@ -83,7 +83,7 @@ class IndexForecaster[IndexType: Index](SurvivalForecaster, IndexEstimator[Index
     ) -> Self:
         """Keep the index, and fit the distributions anew to rows that it has not seen.
 
-        This follows drift in a small part of the time of a fit.
+        This follows a change over time in a small part of the time of a fit.
         """
         self._check_link()
         model, given = self._model, self._read_table(X)
