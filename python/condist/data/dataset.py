@@ -105,7 +105,12 @@ class Dataset:
         clock, times = find_clock(time, X, table, labels, rows, used)
         schema, matrix = table.learn(rows, weights, is_frequency, missing, used, complete)
         return cls(
-            replace(schema, notes=notes_on(schema, table, used, clock), clock=clock),
+            replace(
+                schema,
+                notes=notes_on(schema, table, used, clock),
+                clock=clock,
+                size=len(matrix) if weights is None else float(weights.sum()),
+            ),
             matrix,
             np.empty(0) if target is None else target,
             weights,
@@ -200,6 +205,10 @@ def _scaled(weights: Floats | None, is_frequency: bool) -> tuple[Floats | None, 
             "numbers, with a sum below 2**53. Use weight_type='relative' for other weights."
         )
     return None if (weights == 1).all() else weights, unit
+
+
+def read_groups(groups: ArrayLike, rows: int) -> Integers:
+    return _group_numbers(_by_row(groups, "groups", rows), "groups")
 
 
 def _group_numbers(groups: NDArray[Any], name: str) -> Integers:

@@ -54,6 +54,9 @@ class Schema(Record, kind="schema"):
     clock: Clock | None = None
     #: The names of the last columns of the matrix, which follow from the clock's calendar.
     derived: tuple[str, ...] = ()
+    #: The number of training observations, and the correlation of the errors within a group.
+    size: float = np.inf
+    group_share: float = 0.0
 
     @property
     def width(self) -> int:

@@ -1,15 +1,19 @@
 """What follows from an estimator's predicted distributions."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from condist._typing import Floats, Table
-from condist.data import as_floats, as_vector, check_share
+from condist._typing import Floats, Series, Table
+from condist.data import Schema, as_floats, as_vector, check_share
+from condist.data.dataset import read_groups
 from condist.distributions import Distributions
+from condist.forecast.level import Level
+from condist.forecast.totals import Source, errors_of_fit, segments_of, totals
 
 
 def central_interval(forecast: Distributions, coverage: float) -> Floats:
@@ -23,6 +27,50 @@ def survival_limits(cumulative: Floats, errors: Floats, confidence: float) -> tu
     reach = ndtri((1 + confidence) / 2) * errors / np.maximum(cumulative, 1e-300)
     widening = np.exp(np.minimum(reach, 100))
     return np.exp(-cumulative * widening), np.exp(-cumulative / widening)
+
+
+class Totals:
+    """Mixin for the estimators whose forecasts may be added up."""
+
+    predict_distribution: Callable[..., Distributions]
+    _read_table: Callable[[Table], Floats]
+
+    @property
+    @abstractmethod
+    def _schema_and_level(self) -> tuple[Schema, Level | None]: ...
+
+    def predict_total(
+        self, X: Table, by: Series = None, *, groups: ArrayLike | None = None, **options: Any
+    ) -> Distributions:
+        """The distribution of the sum of the responses, allowing for what the rows share.
+
+        That is the level of a series, a time, a unit, a group, and the error of the fit.
+
+        Parameters
+        ----------
+        X : table of n rows
+        by : column or list of columns, optional
+            Gives a total for each of their values, in sorted order. By default there is one.
+        groups : array of shape (n,), optional
+            For a model that was fitted with groups, those of the new rows. By default they are
+            the values of ``by``.
+        **options
+            Those of ``predict_distribution``, such as an ``offset``.
+        """
+        forecast, matrix = self.predict_distribution(X, **options), self._read_table(X)
+        if not len(matrix):
+            raise ValueError("X has no rows, so there is nothing to add up.")
+        (schema, level), segments = self._schema_and_level, segments_of(X, by, len(matrix))
+        sources = errors_of_fit(schema, matrix)
+        if groups is not None:
+            sources.append(Source(schema.group_share, read_groups(groups, len(matrix))))
+        elif schema.group_share and by is None:
+            raise ValueError("The model was fitted with groups, so a total needs groups= or by=.")
+        elif schema.group_share:
+            sources.append(Source(schema.group_share, segments))
+        if level is not None:
+            sources += level.sources(level.clock.read(X, matrix), matrix)
+        return totals(forecast, segments, sources)
 
 
 class Forecaster:

@@ -17,19 +17,13 @@ from condist.data import Dataset
 from condist.data.clock import Clock
 from condist.data.find_clock import span_of
 from condist.distributions.curves import QuantileDistributions
+from condist.forecast.dependence import Dependence, level_source
+from condist.forecast.layers import Layer, Places
 from condist.forecast.slopes import Slopes
 from condist.forecast.structural import SETTINGS
-from condist.forecast.tracks import Smoothed, Tracks
+from condist.forecast.totals import Source
+from condist.forecast.tracks import Smoothed
 from condist.storage import Record
-
-
-class Places(NamedTuple):
-    """Of some rows, and the number of their observations."""
-
-    units: Integers
-    times: Floats
-    weights: Floats
-    size: float
 
 
 class Latent(NamedTuple):
@@ -49,38 +43,6 @@ class Outlook(NamedTuple):
     shifts: Floats
     variances: Floats
     shares: Floats
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Layer(Record, kind="level_layer"):
-    """What to add to some centres, and the share of a forecast's variance that is then left."""
-
-    #: In multiples of ``unit`` from ``origin``.
-    tracks: Tracks
-    origin: float = 0.0
-    unit: float = 1.0
-    share: float = 1.0
-    #: The coefficients of the calendar's harmonics, if it has any.
-    cycles: Floats | None = None
-
-    @classmethod
-    def fit(cls, places: Places, values: Floats, harmonics: list[Floats]) -> tuple[Self, Smoothed]:
-        """Also what the layer makes of these rows."""
-        origin = float(np.average(values, weights=places.weights))
-        unit = float(np.sqrt(np.average(np.square(values - origin), weights=places.weights))) or 1.0
-        tracks, fitted, smoothed = Tracks.fit(*places, (values - origin) / unit, harmonics)
-        explained = fitted.coefficients @ np.vstack([np.empty((0, len(values))), *harmonics])
-        smoothed = Smoothed(*(origin + unit * (explained + part) for part in smoothed))
-        return cls(tracks, origin, unit, cycles=unit * fitted.coefficients), smoothed
-
-    def at(
-        self, times: Floats, units: Integers, harmonics: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        mean, variance, distance = self.tracks.at(times, units)
-        mean = self.origin + self.unit * mean
-        if self.cycles is not None and len(self.cycles):
-            mean += np.einsum("j,ji->i", self.cycles, harmonics)
-        return mean, self.unit**2 * variance, distance
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -105,6 +67,7 @@ class Level(Record, kind="level"):
     zeroed: tuple[int, ...] = ()
     #: Whether the level's error has the shape of each forecast, and is not normal.
     keeps_shape: bool = False
+    dependence: Dependence | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -117,41 +80,42 @@ class Level(Record, kind="level"):
 
     def fitted(self, data: Dataset, latent: Latent, *, is_mixed: bool = True) -> Self:
         """Unless ``is_mixed``, rows among the fitted times keep the model's own forecast."""
-        level, errors = self, latent.values - latent.centres
-        coarse, size = level._places(data, SETTINGS.far_times), data.mean(np.abs(errors)) + 1e-300
+        errors, fine = latent.values - latent.centres, self._places(data, SETTINGS.near_times)
+        coarse, size = self._places(data, SETTINGS.far_times), data.mean(np.abs(errors)) + 1e-300
 
         def with_share(layer: Layer, left: Floats) -> Layer:
             return replace(layer, share=(data.mean(np.abs(left)) / size) ** 2)
 
-        level, smoothed = level._with_far_layer(data, coarse, latent.values, latent.bases)
-        assert level.far is not None
-        level = replace(level, far=with_share(level.far, latent.values - smoothed.held_out))
-        near, smoothed = Layer.fit(level._places(data, SETTINGS.near_times), errors, [])
+        far, slopes, smoothed = self._far_layer(data, coarse, latent.values, latent.bases)
+        left, spreads = latent.values - smoothed.held_out, np.maximum(latent.spreads, 1e-300)
+        level = replace(
+            self,
+            far=with_share(far, left),
+            slopes=slopes,
+            handover=1 / len(np.unique_values(coarse.times)),
+            dependence=Dependence.of(fine.units, fine.times, left / spreads, data.mean(left**2)),
+        )
+        near, smoothed = Layer.fit(fine, errors, [])
         if not is_mixed:
             # All that stays of the layer is the distance from the fitted times.
             return replace(level, near=Layer(near.tracks, unit=0.0))
-        errors = errors - smoothed.held_out
-        spread = Layer.fit(
-            coarse, _relative_roots(data, errors, latent.spreads), level._harmonics(data)
-        )[0]
-        return replace(level, near=with_share(near, errors), spread=spread)
+        roots = _relative_roots(data, left := errors - smoothed.held_out, spreads)
+        spread = Layer.fit(coarse, roots, self.clock.calendar.harmonics(data.times))[0]
+        return replace(level, near=with_share(near, left), spread=spread)
 
     def lasting(self, data: Dataset, values: Floats) -> Floats:
         """The part of some values that is a lasting level, or a linear effect beside one."""
         places = self._places(data, SETTINGS.far_times)
-        return self._with_far_layer(data, places, values, 0 * values)[1].lasting - data.mean(values)
+        return self._far_layer(data, places, values, 0 * values)[2].lasting - data.mean(values)
 
-    def _with_far_layer(
+    def _far_layer(
         self, data: Dataset, places: Places, values: Floats, bases: Floats
-    ) -> tuple[Self, Smoothed]:
-        harmonics = self._harmonics(data)
+    ) -> tuple[Layer, Slopes, Smoothed]:
         held = replace(data, time=data.times.clip(*self.ends))
         slopes = Slopes.fit(held, places.units, values - bases, bases)
         bases = bases + slopes(data.matrix, bases)[0]
-        far, smoothed = Layer.fit(places, values - bases, harmonics)
-        handover = SETTINGS.handover / len(np.unique_values(places.times))
-        level = replace(self, far=far, slopes=slopes, handover=handover)
-        return level, Smoothed(*(bases + part for part in smoothed))
+        far, smoothed = Layer.fit(places, values - bases, self.clock.calendar.harmonics(data.times))
+        return far, slopes, Smoothed(*(bases + part for part in smoothed))
 
     def _places(self, data: Dataset, most: int) -> Places:
         """Neighbouring times are merged, until there are at most so many."""
@@ -162,9 +126,6 @@ class Level(Record, kind="level"):
         return Places(
             self._units(data.matrix), times[ranks], data.row_weights, float(data.counts.sum())
         )
-
-    def _harmonics(self, data: Dataset) -> list[Floats]:
-        return self.clock.calendar.harmonics(data.times)
 
     def _scaled(self, times: Floats) -> Floats:
         return (times - self.ends[0]) / (self.ends[1] - self.ends[0])
@@ -197,29 +158,38 @@ class Level(Record, kind="level"):
     def outlook(self, times: Floats, matrix: Floats, centres: Floats, bases: Floats) -> Outlook:
         """For rows with these centres of the model's own. Those without a time stay as they are."""
         # The level may have been fitted to later rows than the model, which knows the earlier ones.
-        is_earlier = (self.clock.span or self.ends)[0] <= times
-        is_known = ~np.isnan(times) & ~(
-            is_earlier & (times < self.ends[0]) & (self.near is not None)
-        )
-        times, units = np.where(is_known, times, np.mean(self.ends)), self._units(matrix)
+        is_skipped = ((self.clock.span or self.ends)[0] <= times) & (times < self.ends[0])
+        is_known = ~(np.isnan(times) | (is_skipped & (self.near is not None)))
+        times, ones = np.where(is_known, times, np.mean(self.ends)), np.ones(len(times))
         harmonics = np.vstack([np.empty((0, len(times))), *self.clock.calendar.harmonics(times)])
-        place, own = (
-            (self._scaled(times), units, harmonics),
-            np.array([centres, 0 * centres, 1 + 0 * centres]),
-        )
+        place = self._scaled(times), self._units(matrix), harmonics
+        own = np.array([centres, 0 * ones, ones])
         assert self.far is not None
         mean, variance, distance = self.far.at(*place)
         effects, doubts = self.slopes(matrix, bases) if self.slopes else (0, 0)
         mean, variance = mean + bases + effects, variance + doubts
-        far, near = np.array([mean, variance, self.far.share * own[2]]), own
+        far, near = np.array([mean, variance, self.far.share * ones]), own
         if self.near is not None:
             mean, variance, distance = self.near.at(*place)
-            near = np.array([centres + mean, variance, self.near.share * own[2]])
+            near = np.array([centres + mean, variance, self.near.share * ones])
         found = near + np.minimum(distance / (self.handover or 1e-300), 1) * (far - near)
         if self.spread is not None:
             found[2] *= np.maximum(self.spread.at(*place)[0], 0.25) ** 4
         found = np.where(is_known, found, own)
         return Outlook(found[0] - centres, *found[1:])
+
+    def sources(self, times: Floats, matrix: Floats) -> list[Source]:
+        """What the errors of these rows share: the level's, and then those of neighbours."""
+        if self.far is None or self.dependence is None:
+            return []
+        times, units = self._scaled(np.nan_to_num(times, nan=self.ends[1])), self._units(matrix)
+        left, found = np.full(len(times), self.dependence.variance / self.far.unit**2 + 1e-300), []
+        for track, owners in (self.far.tracks.own, units), (self.far.tracks.shared, 0 * units):
+            if track is not None and track.model is not None:
+                variances = track.at(times, owners)[1]
+                left, distances = left + variances, self.far.tracks.shared.at(times)[2]
+                found.insert(0, level_source(track.model, variances / left, owners, distances))
+        return found + self.dependence.sources(units, times)
 
     def moved(self, own: QuantileDistributions, outlook: Outlook) -> QuantileDistributions:
         """At each level, the distances from the median add in squares, as normal ones do."""
@@ -240,7 +210,6 @@ def _relative_roots(data: Dataset, errors: Floats, spreads: Floats) -> Floats:
 
     What follows the model's own spread is left out, since that is no effect of time.
     """
-    spreads = np.maximum(spreads, 1e-300)
     roots, logs = np.sqrt(np.abs(errors) / spreads), np.log(spreads) - data.mean(np.log(spreads))
     roots /= data.mean(roots) or 1
     return roots - logs * data.mean(logs * roots) / (data.mean(logs**2) + 1e-6)

@@ -37,10 +37,9 @@ class Settings(NamedTuple):
     #: The variances are estimated from at most this many cells, the latest of some series.
     most_cells: int = 1000
     #: The most times that the near and the far layer tell apart. The far one is coarse, so that
-    #: long lags set its variances. It takes over within this many of its steps.
+    #: long lags set its variances.
     near_times: int = 20_000
     far_times: int = 64
-    handover: float = 1
     #: Each series scales all variances by its own factor, whose prior is worth this many times.
     scale_freedom: float = 6
     #: A value this many typical distances from the median of its neighbours is an outlier.

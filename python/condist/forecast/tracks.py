@@ -21,6 +21,8 @@ class Track(Record, kind="track"):
     #: Three rows: the level's mean, its variance beyond that among fitted times, and the distance
     #: from the nearest of those.
     table: Floats
+    #: The mean of the variances and lives that were drawn.
+    model: Floats | None = None
 
     def at(self, times: Floats, units: Integers | int = 0) -> Floats:
         keys = times.clip(-REACH, 1 + REACH) + 4 * REACH * units
@@ -28,9 +30,8 @@ class Track(Record, kind="track"):
 
 
 class Smoothed(NamedTuple):
-    """For each row: the level, its lasting part, and the level as the other times give it."""
+    """For each row: the lasting part of the level, and the level as the other times give it."""
 
-    level: Floats
     lasting: Floats
     held_out: Floats
 
@@ -52,7 +53,7 @@ class Tracks(Record, kind="tracks"):
         regressors: list[Floats],
     ) -> tuple[Self, Posterior, Smoothed]:
         """The units' own levels are those of their deviations from the mean of each time."""
-        own, found = None, Smoothed(*np.zeros((3, len(values))))
+        own, found = None, Smoothed(*np.zeros((2, len(values))))
         if units.any():
             cells = Cells.of(units, times, weights)
             # A calm unit says more about what all share than a restless one.
@@ -106,7 +107,9 @@ def _smoothed(cells: Cells, fitted: Posterior) -> tuple[Track, Smoothed]:
         keys = np.append(keys, 4 * REACH * (units[-1] + 0.5))
         table = np.column_stack([table, new])
     rows = seen[cells.owners]
-    return Track(keys, table), Smoothed(mean[rows], lasting[rows], (values - errors)[rows])
+    return Track(keys, table, fitted.models.mean(axis=0)), Smoothed(
+        lasting[rows], (values - errors)[rows]
+    )
 
 
 def _knots(cells: Cells) -> tuple[Integers, Floats, Floats, Integers]:

@@ -12,12 +12,14 @@ from condist._summary import Summary
 from condist._threads import thread_count
 from condist._typing import Floats, Table
 from condist.calibration.link import CalibratedLink
-from condist.data import Dataset, check_choice
+from condist.data import Dataset, Schema, check_choice
 from condist.data.blank_rows import skips_blank_rows
 from condist.data.censoring import is_survival, read_response, settled
 from condist.distributions import Distributions
 from condist.distributions.interpolation import check_rule
-from condist.forecast.answers import SurvivalForecaster, central_interval
+from condist.forecast.answers import SurvivalForecaster, Totals, central_interval
+from condist.forecast.level import Level
+from condist.forecast.totals import with_group_share
 from condist.index.censored.link import SurvivalLink
 from condist.index.links import IsotonicLink, Link, OrderLink, calibrated_link
 from condist.index.model import Index, IndexFit, IndexModel
@@ -44,7 +46,9 @@ class IndexEstimator[IndexType: Index, LinkType](
         return model.index(X, self._read_table(X), model.schema, thread_count(self.n_jobs))
 
 
-class IndexForecaster[IndexType: Index](SurvivalForecaster, IndexEstimator[IndexType, Link]):
+class IndexForecaster[IndexType: Index](
+    SurvivalForecaster, Totals, IndexEstimator[IndexType, Link]
+):
     """An index estimator that predicts distributions."""
 
     calibrate: bool
@@ -112,6 +116,10 @@ class IndexForecaster[IndexType: Index](SurvivalForecaster, IndexEstimator[Index
         z = model.index(X, matrix, model.schema, thread_count(self.n_jobs))
         return link.forecast(z, matrix, self._rule(), self.n_jobs)
 
+    @property
+    def _schema_and_level(self) -> tuple[Schema, Level | None]:
+        return self._model.schema, self._model.level
+
     def _rule(self) -> str:
         return self.interpolation
 
@@ -126,8 +134,12 @@ class IndexForecaster[IndexType: Index](SurvivalForecaster, IndexEstimator[Index
         link = self._link(fit)
         notes = [*fit.notes, *([clusters.note] if (clusters := Clusters.of(data)) else [])]
         notes += link.scale.notes if isinstance(link, CalibratedLink) else []
+        schema, held = data.schema, fit.data
+        if held.groups is not None and not is_survival(held.target):
+            forecast = link.forecast(fit.held_out, held.matrix, "linear", self.n_jobs)
+            schema = with_group_share(schema, held, forecast)
         model = IndexModel(
-            data.schema, fit.index, link, None, None, data.groups is not None, tuple(notes)
+            schema, fit.index, link, None, None, data.groups is not None, tuple(notes)
         )
         if isinstance(link, CalibratedLink) and has_level(fit.data):
             return with_level(model, X, fit, self.n_jobs, learn)

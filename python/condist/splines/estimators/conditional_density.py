@@ -11,13 +11,15 @@ from sklearn.base import RegressorMixin
 
 from condist._asinh import AsinhScale
 from condist._typing import Floats, Series, Table
-from condist.data import as_vector
+from condist.data import Schema, as_vector
 from condist.data.blank_rows import skips_blank_rows
 from condist.data.outliers import inner_range
 from condist.distributions import Distributions
 from condist.distributions.log_spline import SplineDensityDistributions
-from condist.forecast.answers import Forecaster
+from condist.forecast.answers import Forecaster, Totals
 from condist.forecast.drifting import DensityLevel
+from condist.forecast.level import Level
+from condist.forecast.totals import with_group_share
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.likelihoods.conditional_density import ConditionalDensity
 from condist.splines.likelihoods.families import Gaussian
@@ -37,7 +39,7 @@ _MOST_LEVELS = 200
 
 
 class SplineConditionalDensity(
-    RegressorMixin, Forecaster, CovariateModel[Extent], kind="spline_conditional_density"
+    RegressorMixin, Forecaster, Totals, CovariateModel[Extent], kind="spline_conditional_density"
 ):
     """The whole density of a response, as a smooth function of the covariates.
 
@@ -108,6 +110,9 @@ class SplineConditionalDensity(
                 note = f"The {count} responses far from all others are left to the tails."
                 fit = replace(fit, notes=(*fit.notes, note))
             fit = self._confined(fit, likelihood) if spec.is_automatic else fit
+            if data.groups is not None:
+                forecast = self._forecast(fit, data.matrix)
+                fit = replace(fit, schema=with_group_share(fit.schema, data, forecast))
             level = DensityLevel.fit(
                 data, partial(self._forecast, fit), spec.support, not self.terms
             )
@@ -135,6 +140,11 @@ class SplineConditionalDensity(
         observed = as_vector(y, "y", len(forecast))
         below, above = forecast.cdf(observed), forecast.ccdf(observed)
         return np.where(below < above, ndtri(below), -ndtri(above))
+
+    @property
+    def _schema_and_level(self) -> tuple[Schema, Level | None]:
+        level = self._model.context.level
+        return self._model.schema, level and level.level
 
     def _confined(self, fit: Fit[Extent], likelihood: ConditionalDensity) -> Fit[Extent]:
         """The fit with a `Ridge`, if the covariates all but determine the response."""

@@ -9,11 +9,12 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from condist._typing import Floats, Series, Table
-from condist.data import as_vector, check_aligned, check_choice
+from condist.data import Schema, as_vector, check_aligned, check_choice
 from condist.data.arguments import as_array
 from condist.data.blank_rows import skips_blank_rows
 from condist.distributions import Distributions
-from condist.forecast.answers import central_interval
+from condist.forecast.answers import Totals, central_interval
+from condist.forecast.level import Level
 from condist.sampling.times import has_level
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.estimators.unseen import outlook, predictive, with_level
@@ -33,7 +34,7 @@ _FAMILIES = {
 _TWO_OFFSETS = "The offset is a column of X, so it cannot also be given as an argument."
 
 
-class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regressor"):
+class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="spline_regressor"):
     """Regression of a response's mean on splines of the covariates.
 
     The mean is the inverse link of eta plus an offset, and eta maximises the penalised likelihood
@@ -235,6 +236,10 @@ class SplineRegressor(RegressorMixin, CovariateModel[Noise], kind="spline_regres
 
     def _known_levels(self) -> list[tuple[int | None, Floats | None]]:
         return super()._known_levels() + (self.scale_._known_levels() if self.scale_ else [])
+
+    @property
+    def _schema_and_level(self) -> tuple[Schema, Level | None]:
+        return self._model.schema, self._model.context.level
 
     def _eta_errors(self, matrix: Floats) -> Floats:
         if (effect := self._model.effect) is not None:

@@ -10,19 +10,25 @@ from condist.distributions import Distributions
 from condist.distributions.binomial import BinomialDistributions
 from condist.distributions.student import StudentDistributions
 from condist.forecast.level import Latent, Level, Outlook
+from condist.forecast.totals import shared_variance
 from condist.sampling.times import has_level
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Noise
 
 
 def with_level(fit: Fit[Noise], data: Dataset, trials: Floats | None, is_mixed: bool) -> Fit[Noise]:
-    """Add the level of the working responses, under their working weights."""
-    if not has_level(data):
+    """Add what the working responses share within groups, and their level over time."""
+    if data.groups is None and not has_level(data):
         return fit
     family, eta = fit.context.family, fit.eta(data.matrix, 1)[:, 0]
     mean = family.mean(eta if data.offset is None else eta + data.offset)
     spreads = family.deviation(mean) / family.slope(mean) / np.sqrt(1 if trials is None else trials)
     values = eta + (data.target - mean) / family.slope(mean)
+    if data.groups is not None:
+        share = shared_variance((values - eta) / spreads, data.groups)
+        fit = replace(fit, schema=replace(fit.schema, group_share=share))
+    if not has_level(data):
+        return fit
     level = Level.of(data)
     latent = Latent(values, eta, spreads, fit.eta(level.for_base(data.matrix), 1)[:, 0])
     information = np.square(spreads.min() / spreads)
