@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from condist import (
     DistributionalIndexRegressor,
+    IsotonicDistributionalRegressor,
     LearnedIndexRegressor,
+    MonotoneIndexRegressor,
     SplineConditionalDensity,
     SplineRegressor,
     _core,
@@ -102,7 +104,7 @@ def test_a_forecast_widens_with_the_horizon_and_keeps_its_counts(model, rng):
     rows = pd.DataFrame({"x": 0.0, "t": [150, 300, 400, 1000, 1e300]})
     forecast = clone(model).fit(PAST, y).predict_distribution(rows)
     quantiles = forecast.quantiles([0.001, 0.999])
-    assert (np.diff(np.diff(quantiles[1:4]).ravel()) > 0).all()
+    assert (np.diff(forecast.latent_spreads()[1:4]) > 0).all()
     assert_array_equal(quantiles, np.maximum(quantiles.round(), 0))
     assert_array_equal(forecast[[3, 0]].mean(), forecast.mean()[[3, 0]])
     assert_allclose(forecast.sample(20_000, rng).mean(axis=0)[:3], forecast.mean()[:3], rtol=0.05)
@@ -167,7 +169,9 @@ def test_a_drifting_density_keeps_its_support_and_its_fitted_times(boundary, rng
     assert max(low, 0) <= ends.min() < ends.max() <= (high or np.inf)
     assert np.diff(ends[1]) > np.diff(ends[0]) * 0.99
     middle = forecast.icdf(0.55)
-    slopes = (forecast.cdf(middle + 1e-7) - forecast.cdf(middle - 1e-7)) / 2e-7
+    slopes = (
+        np.diff(forecast.cdf(np.outer([1 - 1e-8, 1 + 1e-8], middle)), axis=0)[0] / 2e-8 / middle
+    )
     assert_allclose(forecast.pdf(middle), slopes, rtol=1e-4)
 
 
@@ -231,3 +235,52 @@ def test_a_wild_last_response_is_no_change(model, rng):
     forecast = clone(model).fit(PAST, np.r_[y[:299], 1e6]).predict_distribution(FUTURE)
     # The true distribution scores 0.56.
     assert forecast.crps(y[300:]).mean() < 0.7
+
+
+@pytest.mark.parametrize(
+    "model",
+    [IsotonicDistributionalRegressor(), clone(LINEAR).set_params(calibrate=False, time="auto")],
+)
+def test_the_intervals_of_an_uncalibrated_model_follow_the_level(model, rng):
+    table = TABLE[["x"]].set_index(pd.date_range("2020", periods=400))
+    y = rng.normal(TABLE["x"] + 10 * (TABLE["t"] > 250))
+    ends = clone(model).fit(table[:300], y[:300]).predict_interval(table[300:330])
+    assert metrics.coverage(y[300:330], ends) > 0.8
+    assert np.diff(ends).mean() < 10
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LINEAR, LEARNED, SplineRegressor(), MonotoneIndexRegressor(effort=0.05)],
+    ids=["linear", "learned", "spline", "monotone"],
+)
+def test_the_calendar_is_that_of_local_time(model, rng):
+    hours = pd.date_range("2024-02-15", periods=1300, freq="h", tz="America/New_York")
+    truth = 3 * np.cos(hours.hour.to_numpy() * np.pi / 6) + 2 * (hours.weekday >= 5)
+    table, y = pd.DataFrame({"t": hours}), rng.normal(truth, 0.3)
+    model = clone(model).set_params(time="auto").fit(table[:1100], y[:1100])
+    assert model.time_ == "t"
+    assert np.abs(model.predict(table[1100:]) - truth[1100:]).mean() < 0.3
+
+
+def test_a_panel_is_found_only_where_columns_identify_the_rows(rng):
+    days, shops, items = np.indices((30, 4, 3)).reshape(3, -1)
+    table = pd.DataFrame({"t": days, "shop": shops, "item": items.astype(str)})
+    table["promotion"], y = rng.integers(2, size=360), rng.normal(size=360)
+    assert clone(LINEAR).fit(table, y).series_ == ["shop", "item"]
+    assert clone(LINEAR).fit(table.drop(columns="item"), y).series_ is None
+    assert clone(LINEAR).set_params(series="shop").fit(table, y).series_ == ["shop"]
+    with pytest.raises(ValueError, match="X has no time"):
+        clone(LINEAR).set_params(series="shop", time="auto").fit(table, y)
+
+
+@pytest.mark.parametrize("model", [LINEAR, SplineRegressor(time="t")], ids=["linear", "spline"])
+def test_a_gap_widens_the_forecast_and_a_fitted_time_does_not(model, rng):
+    is_seen, found = np.abs(TABLE["t"] - 200) > 50, []
+    for y in np.cumsum(rng.normal(size=(5, 400)), axis=1):
+        fitted = clone(model).fit(TABLE[is_seen], y[is_seen])
+        found.append(fitted.predict_distribution(TABLE.iloc[[80, 200]]).standard_deviation())
+    among, in_gap = np.mean(found, axis=0)
+    # A Brownian bridge has 5 in its middle.
+    assert among < 1.5
+    assert 3 < in_gap < 7

@@ -95,12 +95,15 @@ class Level(Record, kind="level"):
             handover=1 / len(np.unique_values(coarse.times)),
             dependence=Dependence.of(fine.units, fine.times, left / spreads, data.mean(left**2)),
         )
-        near, smoothed = Layer.fit(fine, errors, [])
+        harmonics = self.clock.calendar.harmonics(data.times)
+        near, smoothed = Layer.fit(
+            fine, errors, [] if data.schema.derived or not is_mixed else harmonics
+        )
         if not is_mixed:
             # All that stays of the layer is the distance from the fitted times.
             return replace(level, near=Layer(near.tracks, unit=0.0))
         roots = _relative_roots(data, left := errors - smoothed.held_out, spreads)
-        spread = Layer.fit(coarse, roots, self.clock.calendar.harmonics(data.times))[0]
+        spread = Layer.fit(coarse, roots, harmonics)[0]
         return replace(level, near=with_share(near, left), spread=spread)
 
     def lasting(self, data: Dataset, values: Floats) -> Floats:
@@ -119,13 +122,14 @@ class Level(Record, kind="level"):
 
     def _places(self, data: Dataset, most: int) -> Places:
         """Neighbouring times are merged, until there are at most so many."""
-        times, ranks = np.unique(self._scaled(data.times).clip(0, 1), return_inverse=True)
+        scaled = self._scaled(data.times)
+        times, ranks = np.unique(scaled.clip(0, 1), return_inverse=True)
+        # A stray time, such as the year 9999, says nothing of the level at the nearest end.
+        weights = data.row_weights * np.where(times[ranks] == scaled, 1, 1e-9)
         if len(times) > most:
             bins = np.unique_inverse(np.floor((1 - times) * (most - 1e-6))).inverse_indices
             times = (np.bincount(bins, times) / np.bincount(bins))[bins]
-        return Places(
-            self._units(data.matrix), times[ranks], data.row_weights, float(data.counts.sum())
-        )
+        return Places(self._units(data.matrix), times[ranks], weights, float(data.counts.sum()))
 
     def _scaled(self, times: Floats) -> Floats:
         return (times - self.ends[0]) / (self.ends[1] - self.ends[0])

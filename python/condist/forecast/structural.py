@@ -42,6 +42,8 @@ class Settings(NamedTuple):
     far_times: int = 64
     #: Each series scales all variances by its own factor, whose prior is worth this many times.
     scale_freedom: float = 6
+    #: A cycle is slow if its variance within cells is under this share of that between them.
+    slow: float = 0.1
     #: A value this many typical distances from the median of its neighbours is an outlier.
     outlying: float = 8
 
@@ -171,7 +173,9 @@ class Design:
         groups = np.repeat(np.arange(len(regressors)), [len(group) for group in regressors] or 0)
         within = (table * cells.row_weights) @ table.T
         # Within a cell, a slow wave is a straight line, which the level would mimic.
-        excess = np.bincount(groups, (within.diagonal() - means**2 @ cells.weights)[:-1])
+        excess = np.bincount(
+            groups, (within.diagonal() - SETTINGS.slow * means**2 @ cells.weights)[:-1]
+        )
         is_fast = np.append(excess[groups] > 0, True)
         return cls(cells, groups, means, within * np.outer(is_fast, is_fast))
 

@@ -47,6 +47,8 @@ class IndexModel[IndexType: Index, LinkType](Record, kind="index_model"):
     #: What the fit decided by itself, in sentences.
     notes: tuple[str, ...] = ()
     base: Base | None = None
+    #: For an uncalibrated model of a series or of groups, the calibrated one.
+    intervals: IndexModel[IndexType, LinkType] | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)

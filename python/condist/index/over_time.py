@@ -17,6 +17,7 @@ from condist.distributions.curves import QuantileDistributions
 from condist.forecast.level import Latent, Level
 from condist.index.model import Base, Index, IndexFit, IndexModel
 from condist.sampling.folds import stretch_folds
+from condist.sampling.times import has_level
 
 #: From rows, their responses on the latent scale, and folds, to an index and its held-out values.
 type Learn = Callable[[Dataset, Floats, Integers], tuple[Index, Floats]]
@@ -33,7 +34,9 @@ def with_level(
 
     Any other index is its own base, with the time held at its end.
     """
-    data, link, threads = fit.data, _calibrated(model), thread_count(n_jobs)
+    data, link, threads = fit.data, model.link, thread_count(n_jobs)
+    if not (isinstance(link, CalibratedLink) and has_level(data)):
+        return model
     level = Level.of(data)
     with serial_blas():
         own = link.forecast(fit.held_out, data.matrix, "linear", n_jobs)
@@ -82,8 +85,4 @@ def _own(
     model: IndexModel[Any, Any], X: Table, rows: Floats, n_jobs: int | None
 ) -> QuantileDistributions:
     z = model.index(X, rows, model.schema, thread_count(n_jobs))
-    return _calibrated(model).forecast(z, rows, "linear", n_jobs)
-
-
-def _calibrated(model: IndexModel[Any, Any]) -> CalibratedLink:
-    return model.link
+    return model.link.forecast(z, rows, "linear", n_jobs)

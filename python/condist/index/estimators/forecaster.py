@@ -65,7 +65,7 @@ class IndexForecaster[IndexType: Index](
         With ``calibrate=False`` it is that of a calibrated forecast, since the isotonic fit's own
         quantiles cover too few new rows.
         """
-        model = self._model
+        model = self._model.intervals or self._model
         if isinstance(model.link, IsotonicLink | OrderLink):
             model = replace(model, link=model.link.calibrated)
         return central_interval(self._forecast(model, X), coverage)
@@ -141,9 +141,11 @@ class IndexForecaster[IndexType: Index](
         model = IndexModel(
             schema, fit.index, link, None, None, data.groups is not None, tuple(notes)
         )
-        if isinstance(link, CalibratedLink) and has_level(fit.data):
-            return with_level(model, X, fit, self.n_jobs, learn)
-        return model
+        if isinstance(link, IsotonicLink) and (has_level(held) or held.groups is not None):
+            # Calibrating on first use would need the rows' times and groups.
+            calibrated = replace(model, link=self._calibrated(fit))
+            return replace(model, intervals=with_level(calibrated, X, fit, self.n_jobs, learn))
+        return with_level(model, X, fit, self.n_jobs, learn)
 
     def _link(self, fit: IndexFit[IndexType]) -> Link:
         data, z = fit.data, fit.held_out
@@ -151,7 +153,10 @@ class IndexForecaster[IndexType: Index](
             return SurvivalLink.of(data, z, self.n_jobs, is_smooth=self.calibrate)
         if not self.calibrate:
             return IsotonicLink.of(fit, self.n_jobs)
-        if has_level(data):
+        return self._calibrated(fit)
+
+    def _calibrated(self, fit: IndexFit[IndexType]) -> CalibratedLink:
+        if has_level(fit.data):
             # The level's own model tells how the spread changes with the time and the calendar.
-            fit = replace(fit, data=without_time(data))
+            fit = replace(fit, data=without_time(fit.data))
         return calibrated_link(fit, self.n_jobs, self._follows_columns)

@@ -1,21 +1,24 @@
 """The monotone single index model for the mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from condist import _core
+from condist._blas import serial_blas
 from condist._threads import thread_count
-from condist._typing import Floats, Seed, Table
+from condist._typing import Floats, Seed, Series, Table
 from condist.distributions.interpolation import check_rule, locate
+from condist.forecast.level import Latent, Level
 from condist.index.estimators.linear import LinearIndexEstimator
 from condist.index.linear import LinearIndex
 from condist.index.model import IndexModel
 from condist.index.search.direction import Search
 from condist.index.search.losses import SquaredError
 from condist.index.search.rows import TrainingRows
+from condist.sampling.times import has_level
 from condist.storage import Record
 
 
@@ -68,6 +71,7 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
         missing: str = "indicate",
         weight_type: str = "relative",
         time: str | int | None = "auto",
+        series: Series = "auto",
     ) -> None:
         self.search = search
         self.interpolation = interpolation
@@ -78,6 +82,7 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
         self.missing = missing
         self.weight_type = weight_type
         self.time = time
+        self.series = series
 
     def fit(
         self,
@@ -94,11 +99,27 @@ class MonotoneIndexRegressor(LinearIndexEstimator[MeanLink], kind="MonotoneIndex
         loss = SquaredError(TrainingRows.of(data, thread_count(self.n_jobs)))
         index = LinearIndex.along(search.minimise(loss), loss)
         link = MeanLink.fit(loss, index.of_training_rows(loss))
-        return self._adopt(IndexModel(data.schema, index, link))
+        model = IndexModel(data.schema, index, link)
+        if has_level(data):
+            level, own = Level.of(data), self._means(model, data.matrix)
+            bases = self._means(model, level.for_base(data.matrix))
+            with serial_blas():
+                level = level.fitted(data, Latent(data.target, own, np.ones(len(data)), bases))
+            model = replace(model, level=level)
+        return self._adopt(model)
 
     def predict(self, X: Table) -> Floats:
         """The predicted mean for each row of X."""
-        link, threads = self._model.link, thread_count(self.n_jobs)
-        knots, shares = locate(link.knots, self._index(X), self.interpolation, threads)
+        model, matrix = self._model, self._read_table(X)
+        own = self._means(model, matrix)
+        if (level := model.level) is None:
+            return own
+        bases = self._means(model, level.for_base(matrix))
+        return own + level.outlook(level.times(X, matrix), matrix, own, bases).shifts
+
+    def _means(self, model: IndexModel[LinearIndex, MeanLink], matrix: Floats) -> Floats:
+        link, threads = model.link, thread_count(self.n_jobs)
+        z = model.index(None, matrix, model.schema, threads)
+        knots, shares = locate(link.knots, z, self.interpolation, threads)
         first, second = link.values.take(knots), link.values.take(knots + 1, mode="clip")
         return first + shares * (second - first)
