@@ -73,7 +73,8 @@ class KaplanMeier(NamedTuple):
         later = np.append(np.cumsum((events + censored)[:0:-1])[::-1], 0)
         if entry is not None:
             entering = np.bincount(times.searchsorted(entry, "right"), weights, len(times) + 1)
-            later = np.maximum(later - np.cumsum(entering[:0:-1])[::-1], 0)
+            waiting = np.flip(entering[1:]).cumsum()
+            later = (later - np.flip(waiting)).clip(0)
         steps = (later + censored, later + censored + events), (later, later + censored)
         curves = (np.divide(a, b, out=np.ones(len(times)), where=b > 0).cumprod() for a, b in steps)
         return cls(times, np.append(1, next(curves)), np.append(1, next(curves)), places)

@@ -84,7 +84,8 @@ class CountDistributions(Discrete):
         # Steps grow in proportion to the distance, but only where there would be too many.
         growth = np.log1p(last - first) / _MOST_STEPS * (last - first > _MOST_STEPS)
         while (count <= last).any():
-            width = np.maximum(np.ceil(growth * (count - first)), np.maximum(np.spacing(count), 1))
+            least = np.spacing(count).clip(1)
+            width = np.ceil(growth * (count - first)).clip(least)
             start, edge = edge, scale(count + width)
             level, cut = self._cdf(count + width // 2), np.clip(observed, start, edge)
             total += level**2 * (cut - start) + (1 - level) ** 2 * (edge - cut)

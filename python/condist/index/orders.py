@@ -82,6 +82,7 @@ def _completed(matrix: Floats, schema: Schema, members: list[int]) -> Floats:
         if j in members:
             is_gap[:, members.index(j)] = matrix[:, place] > 0
     rows = is_gap.any(axis=1) & ~is_gap.all(axis=1)
-    medians = np.nanmedian(np.where(is_gap[rows], np.nan, values[rows]), axis=1, keepdims=True)
+    known = np.where(is_gap, np.nan, values)[rows]
+    medians = np.nanmedian(known, axis=1, keepdims=True)
     values[rows] = np.where(is_gap[rows], medians, values[rows])
     return values

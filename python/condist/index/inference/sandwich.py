@@ -84,7 +84,7 @@ def whole_model_test(
             sums = sums + weights[:, part] @ columns
         else:
             columns *= (np.sqrt(rows.variances) * ranks)[part, None]
-            copies = rows.damped_weights[part] ** 2 / np.maximum(rows.variances[part], 1e-300)
+            copies = rows.damped_weights[part] ** 2 / rows.variances[part].clip(1e-300)
             outer = outer + columns.T @ columns
             fourth += np.sum(
                 np.square(columns).sum(axis=1) ** 2 / np.maximum(copies, 1e-300).clip(1)

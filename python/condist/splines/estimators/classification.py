@@ -265,8 +265,7 @@ def _encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Floats]:
         raise ValueError(f"y must be one-dimensional, but has shape {labels.shape}.")
     positions: Integers | None = None
     if labels.dtype.kind in "biuf":
-        distinct = np.sort(labels)
-        distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])]
+        distinct = np.unique(labels)
         found = distinct[: MAX_CATEGORIES + 1].tolist() + distinct[-1:].tolist()
     else:
         found, positions = cells.distinct_cells(labels, "y")

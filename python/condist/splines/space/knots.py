@@ -52,7 +52,8 @@ class OrderStatistics:
 
     def distinct(self) -> Floats:
         """The values without repeats."""
-        return self.values[np.append(True, self.values[1:] != self.values[:-1])]
+        is_new = self.values[1:] != self.values[:-1]
+        return self.values[np.r_[True, is_new]]
 
     def count_distinct(self, most: int) -> int:
         """How many distinct values there are, counting no further than ``most``."""
@@ -122,7 +123,8 @@ def follow_tails(breaks: Floats, sample: OrderStatistics, most: int) -> Floats:
     """Add up to ``most`` knots in the tails and gaps of a density, where quantiles leave none."""
     ranks = _tail_ranks(breaks, sample, most // 4)
     low, high = sample.at_ranks(ranks), sample.at_ranks(sample.size - ranks)
-    knots = np.concatenate([low[low < breaks[1]], breaks[1:-1], high[high > breaks[-2]]])
+    low, high = low[low < breaks[1]], high[high > breaks[-2]]
+    knots = np.r_[low, breaks[1:-1], high]
     limit, breaks = len(breaks) + most, separated(np.sort(knots), (breaks[0], breaks[-1]))
     while 2 < len(breaks) < limit:
         widths = np.diff(breaks)

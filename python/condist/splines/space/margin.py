@@ -224,7 +224,8 @@ def _penalty(
     jumps = np.zeros((len(widths), table.shape[2] + 1))
     jumps[:, 1:] += table[1:, -1] * ((widths / radii[1:]) ** (order - 1))[:, None]
     jumps[:, :-1] -= table[:-1, -1] * ((widths / radii[:-1]) ** (order - 1))[:, None]
-    jumps *= np.sqrt(np.minimum(stiffness[:-1], stiffness[1:]))[:, None]
+    least = np.minimum(stiffness[:-1], stiffness[1:])
+    jumps *= np.sqrt(least)[:, None]
     return _assemble_matrix(first[:-1], jumps[:, None], jumps[:, None])
 
 

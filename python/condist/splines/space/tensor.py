@@ -176,7 +176,8 @@ class Space(Record, kind="space"):
             out = np.empty((len(stack), transform.shape[1], transform.shape[1]))
             for start in range(0, transform.shape[1], _BLOCK):
                 rows = slice(start, start + _BLOCK)
-                np.matmul(transform.T[rows] @ stack, transform, out=out[:, rows])
+                half, block = transform.T[rows] @ stack, out[:, rows]
+                np.matmul(half, transform, out=block)
             return out
         return np.array([(transform.T @ (transform.T @ matrix).T).T for matrix in stack])
 
