@@ -153,6 +153,7 @@ class Booster:
         row_share: float,
         column_share: float,
         jitter: float,
+        reach: float,
         seed: int,
     ) -> None: ...
     def grow(self, trees: int) -> Floats: ...

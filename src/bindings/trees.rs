@@ -98,9 +98,11 @@ impl Booster {
         row_share: f64,
         column_share: f64,
         jitter: f64,
+        reach: f64,
         seed: u64,
     ) -> PyResult<Self> {
-        let settings = Settings { rate, leaves, ridge, row_share, column_share, jitter, seed };
+        let settings =
+            Settings { rate, leaves, ridge, row_share, column_share, jitter, reach, seed };
         let (py, features, target) = (features.py(), features.as_slice()?, target.as_slice()?);
         let (weights, held_out) = (weights.as_slice()?, is_held_out.as_slice()?);
         run(py, 1, |_| {

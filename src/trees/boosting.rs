@@ -1,4 +1,4 @@
-//! Least squares gradient boosting on histograms (Friedman, 2001), with best-first trees.
+//! Gradient boosting on histograms (Friedman, 2001), with best-first trees.
 
 use std::f64::consts::FRAC_2_PI;
 use std::ops::Range;
@@ -19,6 +19,8 @@ pub struct Settings {
     pub column_share: f64,
     /// How far a split's gain is varied at random, as a share of it.
     pub jitter: f64,
+    /// A residual counts as no larger than this many times their root mean square, as in Huber's loss.
+    pub reach: f64,
     pub seed: u64,
 }
 
@@ -37,7 +39,7 @@ pub struct Booster {
     rng: fastrand::Rng,
     /// Each row's residual and weight, side by side so that one load from memory brings both.
     residuals: Vec<[f32; 2]>,
-    /// The held-out rows' mean squared residual.
+    /// The training rows' mean squared residual.
     variance: f64,
     spare: Vec<Histogram>,
     /// Those of the tree that is growing.
@@ -103,17 +105,17 @@ impl Booster {
 
     /// Adds trees, and returns the residuals of the held-out rows.
     pub fn grow(&mut self, trees: usize, workers: Workers) -> Result<Vec<f64>> {
-        let squares = self.held_out().map(|[residual, weight]| weight * residual * residual);
-        self.variance = squares.sum::<f64>() / self.rows[1].len().max(1) as f64;
+        let squares = self.part(0).map(|[residual, weight]| weight * residual * residual);
+        self.variance = squares.sum::<f64>() / self.rows[0].len().max(1) as f64;
         for _ in 0..trees {
             workers.check()?;
             self.add_tree();
         }
-        Ok(self.held_out().map(|[residual, _]| residual).collect())
+        Ok(self.part(1).map(|[residual, _]| residual).collect())
     }
 
-    fn held_out(&self) -> impl Iterator<Item = [f64; 2]> {
-        self.rows[1].iter().map(|&row| self.residuals[row as usize].map(f64::from))
+    fn part(&self, k: usize) -> impl Iterator<Item = [f64; 2]> {
+        self.rows[k].iter().map(|&row| self.residuals[row as usize].map(f64::from))
     }
 
     fn add_tree(&mut self) {
@@ -199,9 +201,13 @@ impl Booster {
         let (width, starts) = (self.binned.edges.len(), &self.binned.starts);
         let mut histogram = self.spare.pop().unwrap_or_else(|| vec![[0.0; 2]; starts[width]]);
         histogram.fill([0.0; 2]);
+        let limit = self.settings.reach * self.variance.sqrt();
         for row in rows.iter().map(|&row| row as usize) {
             let [residual, weight] = self.residuals[row].map(f64::from);
-            let (score, codes) = (weight * residual, &self.binned.codes[row * width..][..width]);
+            let (score, codes) = (
+                weight * residual.max(-limit).min(limit),
+                &self.binned.codes[row * width..][..width],
+            );
             for (&start, &code) in starts.iter().zip(codes) {
                 let sums = &mut histogram[start + usize::from(code)];
                 *sums = [sums[0] + score, sums[1] + weight];
@@ -254,11 +260,15 @@ fn best_cut(bins: &[Sums], sums: Sums, ridge: f64) -> Split {
 fn best_subset(bins: &[Sums], sums: Sums, ridge: f64, variance: f64) -> Split {
     let mean = sums[0] / (sums[1] + ridge);
     let key = |&[sum, weight]: &Sums| (sum - mean * weight) / (weight + ridge + 1e-9);
-    let mut order: Vec<(f64, usize)> = bins.iter().map(key).zip(0..).collect();
-    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    let sorted: Vec<Sums> = order.iter().map(|&(_, code)| bins[code]).collect();
+    // Whole numbers sort several times faster, so each key is rounded and joined with its code.
+    let unit = 2f64.powi(32) / variance.sqrt().max(1e-30);
+    let joined = |(code, bin)| (((key(bin) * unit) as i64).saturating_mul(256) & !255) | code;
+    let mut order: Vec<i64> = (0..).zip(bins).map(joined).collect();
+    order.sort_unstable();
+    let codes = order.iter().map(|&joined| usize::from(joined as u8));
+    let sorted: Vec<Sums> = codes.clone().map(|code| bins[code]).collect();
     let (mut best, mut subset) = (best_cut(&sorted, sums, ridge), Subset::default());
-    order[..=best.bin].iter().for_each(|&(_, code)| subset[code / 8] |= 1 << (code % 8));
+    codes.take(best.bin + 1).for_each(|code| subset[code / 8] |= 1 << (code % 8));
     best.gain -= FRAC_2_PI * variance * bins.iter().filter(|bin| bin[1] > 1e-9).count() as f64;
     Split { subset: Some(subset), ..best }
 }

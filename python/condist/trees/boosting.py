@@ -18,8 +18,8 @@ def cross_boost(task: Task) -> tuple[list[Forest], Floats]:
     """One forest on ``task.coding.features``, and the held-out values. See `Task.of`."""
     settings, columns = task.settings, task.coding.having("number", "mean", "code")
     is_category = (task.coding.roles[columns] == "code").tolist()
-    ridge, column_share, jitter = settings.trees
-    options = settings.rate, settings.leaves, ridge, settings.row_share, column_share, jitter
+    (ridge, jitter, reach), shares = settings.trees, (settings.row_share, settings.column_share)
+    options = settings.rate, settings.leaves, ridge, *shares, jitter, reach
 
     def start(k: int, rng: np.random.Generator) -> Callable[[], _Round]:
         cells, is_held = coarsened(task.coding.without(k)[:, columns]).ravel(), task.folds == k

@@ -18,10 +18,11 @@ class Settings:
     #: A network's steps, and the rows in each.
     steps: int
     batch: int
-    #: Boosting's learning rate, the leaves of a tree, and its share of the rows.
+    #: Boosting's learning rate, the leaves of a tree, and its shares of the rows and columns.
     rate: float
     leaves: int
     row_share: float
+    column_share: float
 
     #: The most kernels, the rows that each of their parameters needs, and the steps of tuning.
     kernels: int = 4
@@ -32,14 +33,16 @@ class Settings:
     network_rate: float = 0.08
     #: For each network, the pieces into which it cuts a column, and its weight decay.
     networks: tuple[tuple[int, float], ...] = ((1, 0.15), (12, 0.05))
-    #: The most rounds of ten trees, a leaf's ridge, a split's share of the columns, its jitter.
+    #: The most rounds of ten trees, a leaf's ridge, the jitter of gains, and the bend of the loss.
     rounds: int = 100
-    trees: tuple[float, float, float] = (5.0, 0.4, 0.5)
+    trees: tuple[float, float, float] = (5.0, 0.5, 3.0)
     #: A learner, or this many more rounds of one, must lower the held-out loss by this share.
     patience: int = 3
     least_gain: float = 0.001
     #: A learner is stopped, and on a large table first tried, on this many held-out rows a fold.
     probes: int = 4000
+    #: What it must gain in that trial, and what the curves of units must.
+    trial_gain: float = 0.005
 
     @classmethod
     def of(cls, effort: float, rows: int) -> Self:
@@ -54,4 +57,5 @@ class Settings:
             rate=min(0.08 * size ** (1 / 6) / each ** (1 / 3), 0.3),
             leaves=round(32 * size ** (1 / 4)),
             row_share=0.8 / size ** (1 / 6),
+            column_share=0.4 * size ** (1 / 6),
         )

@@ -1,7 +1,7 @@
 """What a default learner is given, and the loop that stops those that learn in rounds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -53,6 +53,14 @@ class Task:
         """The wanted rows of each fold that has some."""
         folds = self.folds[self.wanted]
         return {k: self.wanted[folds == k] for k in np.unique(folds).tolist()}
+
+    @cached_property
+    def trial(self) -> Self | None:
+        """On a large table, the cheaper task on which a learner first has to prove its worth."""
+        fold, most = np.flatnonzero(self.folds == 0), self.settings.probes
+        if len(fold) <= most:
+            return None
+        return replace(self, wanted=np.sort(self.rng.permutation(fold)[:most]))
 
     def gathered(self, parts: list[Floats]) -> Floats:
         """The values of the wanted rows, from those of `tests`."""

@@ -114,21 +114,15 @@ def target_of(data: Dataset) -> Floats:
 
 
 def _members(task: Task, linear: Floats) -> tuple[list[list[Any]], Floats]:
-    """Each member's models, and the held-out values of the line and of each member.
-
-    On a large table, a member first has to win a share on some rows of one fold.
-    """
+    """Each member's models, and the held-out values of the line and of each member."""
     settings, members, columns = task.settings, [], [linear]
     networks = (partial(trained_networks, pieces=p, decay=d) for p, d in settings.networks)
     learners: list[Member] = [cross_boost, *networks, gaussian_processes]
-    fold = np.flatnonzero(task.folds == 0)
-    probes = np.sort(task.rng.permutation(fold)[: settings.probes])
     for learner in learners:
-        if members and len(fold) > settings.probes:
-            trial = learner(replace(task, wanted=probes))[1]
-            table = np.column_stack([*(column[probes] for column in columns), trial])
-            rows = task.target[probes], task.weights[probes]
-            if not best_shares(table, *rows, 5 * settings.least_gain)[-1]:
+        if members and (trial := task.trial):
+            table = np.column_stack([*(c[trial.wanted] for c in columns), learner(trial)[1]])
+            rows = task.target[trial.wanted], task.weights[trial.wanted]
+            if not best_shares(table, *rows, settings.trial_gain)[-1]:
                 continue
         models, values = zip(*(learner(task) for _ in range(settings.repeats)), strict=True)
         members.append([model.scaled(1 / len(models)) for own in models for model in own])

@@ -19,8 +19,6 @@ _MOST_ROWS = 200
 _TUNING_ROWS = 400
 #: Pairs of rows in one step, which bounds the memory.
 _PAIRS = 1 << 19
-#: The curves are kept if they leave at most this share of the held-out squared error.
-_WORTH_KEEPING = 0.99
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,7 +37,7 @@ class UnitCurves(Record, kind="unit_curves"):
     def cross_fit(
         cls, task: Task, matrix: Floats, column: int, target: Floats
     ) -> tuple[Self, Floats]:
-        """The curves, and each row's value on the curve of the other folds."""
+        """The curves, and each wanted row's value on the curve of the other folds."""
         features = task.coding.table.take(task.coding.features.numeric, axis=1)
         units, weights, folds, rng = (
             matrix[:, column].astype(np.intp),
@@ -63,7 +61,7 @@ class UnitCurves(Record, kind="unit_curves"):
             np.r_[0, np.cumsum(sizes)],
             (features[kept] * factors).astype(np.float32),
         )
-        coefficients, held_out = np.empty(len(kept)), np.empty(len(units))
+        coefficients, held_out = np.empty(len(kept)), np.zeros(len(units))
         # Units of one size are solved together.
         for size in np.unique(sizes[sizes > 0]).tolist():
             places = starts[:-1][sizes == size, None] + np.arange(size)
@@ -71,10 +69,8 @@ class UnitCurves(Record, kind="unit_curves"):
                 rows = kept[own]
                 solved = _solve(landmarks[own], target[rows], noise / weights[rows], folds[rows])
                 coefficients[own], held_out[rows] = solved
-        curves, rest = (
-            cls(column, factors, starts, landmarks, coefficients),
-            order[ranks >= _MOST_ROWS],
-        )
+        curves = cls(column, factors, starts, landmarks, coefficients)
+        rest = np.intersect1d(order[ranks >= _MOST_ROWS], task.wanted)
         for k in np.unique(folds[rest]).tolist():
             # Without the fold's own landmarks, which may be the row's neighbours in time.
             others = np.zeros(len(kept))
@@ -112,13 +108,20 @@ def curves_of_units(
     task: Task, matrix: Floats, schema: Schema, held_out: Floats
 ) -> tuple[tuple[UnitCurves, ...], Floats]:
     """The curves that improve some held-out values, and the improved values."""
-    kept = []
-    for j, levels in enumerate(schema.levels):
-        if MOST_INDICATORS < len(levels or ()) <= len(matrix) / 4 and None in schema.levels:
-            errors = task.target - held_out
-            curves, own = UnitCurves.cross_fit(task, matrix, j, errors)
-            if task.weights @ (errors - own) ** 2 < _WORTH_KEEPING * task.weights @ errors**2:
-                kept, held_out = [*kept, curves], held_out + own
+    kept: list[UnitCurves] = []
+
+    def if_better(own: Task, column: int) -> tuple[UnitCurves, Floats] | None:
+        curves, values = UnitCurves.cross_fit(own, matrix, column, errors := task.target - held_out)
+        old, new = task.weights[own.wanted] @ np.c_[errors, errors - values][own.wanted] ** 2
+        return (curves, values) if new < (1 - task.settings.trial_gain) ** 2 * old else None
+
+    # A Gaussian process that holds every row has such curves already.
+    if len(matrix) > task.settings.exact_rows and None in schema.levels:
+        for j, levels in enumerate(schema.levels):
+            is_unit = MOST_INDICATORS < len(levels or ()) <= len(matrix) / 4
+            is_promising = is_unit and (task.trial is None or if_better(task.trial, j))
+            if is_promising and (found := if_better(task, j)):
+                kept, held_out = [*kept, found[0]], held_out + found[1]
     return tuple(kept), held_out
 
 
