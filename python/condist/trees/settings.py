@@ -10,15 +10,16 @@ import numpy as np
 class Settings:
     """The first fields follow from the effort and the rows, so that the time follows the effort."""
 
-    #: Each learner is the mean of this many fits.
+    #: Boosting and each network are the mean of this many fits.
     repeats: int
-    #: The rows of the Gaussian process, and those on which it is tuned. Each costs its cube.
+    #: The rows of the Gaussian process, and those that tune it. Each number costs its cube.
     exact_rows: int
     tuning_rows: int
     #: A network's steps, and the rows in each.
     steps: int
     batch: int
-    #: Boosting's learning rate, the leaves of a tree, and its shares of the rows and columns.
+    #: Boosting's most rounds of ten trees, its rate, and a tree's leaves and shares of the data.
+    rounds: int
     rate: float
     leaves: int
     row_share: float
@@ -33,8 +34,7 @@ class Settings:
     network_rate: float = 0.08
     #: For each network, the pieces into which it cuts a column, and its weight decay.
     networks: tuple[tuple[int, float], ...] = ((1, 0.15), (12, 0.05))
-    #: The most rounds of ten trees, a leaf's ridge, the jitter of gains, and the bend of the loss.
-    rounds: int = 100
+    #: Boosting's ridge in a leaf, the jitter of its gains, and the bend of its loss.
     trees: tuple[float, float, float] = (5.0, 0.5, 3.0)
     #: A learner, or this many more rounds of one, must lower the held-out loss by this share.
     patience: int = 3
@@ -50,10 +50,11 @@ class Settings:
         each, size = effort / repeats, float(np.clip(rows / 2500, 1, 64))
         return cls(
             repeats,
-            exact_rows=round(3000 * each ** (1 / 3)) + 10,
-            tuning_rows=round(800 * each ** (1 / 3)) + 10,
+            exact_rows=min(round(3000 * effort ** (1 / 3)) + 10, 8000),
+            tuning_rows=round(800 * effort ** (1 / 3)) + 10,
             steps=round(350 * each * size ** (1 / 3)) + 20,
             batch=64 * round(2 * size ** (1 / 3)),
+            rounds=round(40 * (each * size) ** (1 / 4)) + 5,
             rate=min(0.08 * size ** (1 / 6) / each ** (1 / 3), 0.3),
             leaves=round(32 * size ** (1 / 4)),
             row_share=0.8 / size ** (1 / 6),

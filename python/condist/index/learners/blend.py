@@ -124,7 +124,8 @@ def _members(task: Task, linear: Floats) -> tuple[list[list[Any]], Floats]:
             rows = task.target[trial.wanted], task.weights[trial.wanted]
             if not best_shares(table, *rows, settings.trial_gain)[-1]:
                 continue
-        models, values = zip(*(learner(task) for _ in range(settings.repeats)), strict=True)
+        count = 1 if learner is gaussian_processes else settings.repeats
+        models, values = zip(*(learner(task) for _ in range(count)), strict=True)
         members.append([model.scaled(1 / len(models)) for own in models for model in own])
         columns.append(np.mean(values, axis=0))
     return members, np.column_stack(columns)
