@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -10,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from condist._typing import Floats, Table
 from condist.distributions import Distributions
-from condist.distributions.derived import TransformedDistributions
+from condist.distributions.target_map import TargetMap
+from condist.distributions.transformed import TransformedDistributions
 
 
 def _layers(model: Any) -> list[Any]:
@@ -51,7 +51,7 @@ def predict_distribution(model: Any, X: Table, **options: Any) -> Distributions:
     if isinstance(estimator, TransformedTargetRegressor):
         check_is_fitted(estimator)
         inner = predict_distribution(estimator.regressor_, table, **options)
-        return TransformedDistributions((inner,), estimator.transformer_)
+        return TransformedDistributions.of(inner, estimator.transformer_)
     estimator, table = reach(estimator, table, "predict_distribution", "distributions")
     return estimator.predict_distribution(table, **options)
 
@@ -62,9 +62,7 @@ def predict_interval(model: Any, X: Table, coverage: float = 0.9, **options: Any
     if isinstance(estimator, TransformedTargetRegressor):
         check_is_fitted(estimator)
         ends = predict_interval(estimator.regressor_, table, coverage, **options)
-        return np.sort(
-            np.reshape(estimator.transformer_.inverse_transform(ends.reshape(-1, 1)), (-1, 2))
-        )
+        return TargetMap.around(estimator.transformer_, ends).forward(ends)
     estimator, table = reach(estimator, table, "predict_interval", "intervals")
     return estimator.predict_interval(table, coverage, **options)
 

@@ -15,3 +15,5 @@ type Seed = int | np.random.Generator | None
 type Table = Any
 #: The units of a panel: "auto", one or several columns, or None.
 type Series = str | int | Sequence[str | int] | None
+#: Known bounds of a response.
+type Support = tuple[float | None, float | None] | None

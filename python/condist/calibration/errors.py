@@ -11,8 +11,8 @@ from condist.distributions.curves import LEVELS
 _CHOICES = 6
 #: The points of the Gaussian kernel that smooths the quantiles, in bandwidths.
 _OFFSETS = np.linspace(-2, 2, 17)
-#: The tail indexes that the prior allows. None bounds a tail, and all have a finite variance.
-_SHAPES = np.linspace(0.01, 0.35, 12)[:, None, None]
+#: The tail indexes that the prior allows. They end where the variance would be infinite.
+_SHAPES = np.linspace(-0.35, 0.5, 12)[:, None, None]
 #: The grid of a tail's log scale, and the excesses at which it is tabulated, in typical ones.
 _LOG_SCALES, _EXCESSES = np.linspace(-1, 1, 21)[:, None], np.geomspace(1e-2, 1e5, 150)
 #: This many times further out than the sample reaches, nothing supports a power law any more.
@@ -29,13 +29,17 @@ def error_quantiles(errors: Floats, weights: Floats, size: float, freedom: float
     order = np.argsort(errors, kind="stable")
     errors, counts = errors[order], size * weights[order] / weights.sum()
     quantiles = _smoothed_quantiles(errors, counts, size)
-    # The usual square root rule for the number of extremes, which keeps about 20 of 100.
-    k = int(LEVELS.searchsorted(min(2 / np.sqrt(size), 1 / 4)))
+    k = int(LEVELS.searchsorted(tail_share(size)))
     low, high, survivals = quantiles[k], quantiles[-1 - k], LEVELS[k::-1] / LEVELS[k]
-    quantiles[k::-1] = low - _tail_quantiles(low - errors, counts, survivals)
-    quantiles[-1 - k :] = high + _tail_quantiles(errors - high, counts, survivals)
+    quantiles[k::-1] = low - tail_quantiles(low - errors, counts, survivals)
+    quantiles[-1 - k :] = high + tail_quantiles(errors - high, counts, survivals)
     median, inflation = quantiles[len(LEVELS) // 2], 1 + min((_CHOICES + freedom) / size, 1)
     return median + inflation * (np.maximum.accumulate(quantiles) - median)
+
+
+def tail_share(size: float) -> float:
+    """The usual square root rule for the number of extremes, which keeps about 20 of 100."""
+    return min(2 / np.sqrt(size), 1 / 4)
 
 
 def _smoothed_quantiles(errors: Floats, counts: Floats, size: float) -> Floats:
@@ -46,7 +50,7 @@ def _smoothed_quantiles(errors: Floats, counts: Floats, size: float) -> Floats:
     return np.interp(points, scores, errors) @ softmax(-np.square(_OFFSETS) / 2)
 
 
-def _tail_quantiles(excess: Floats, counts: Floats, survivals: Floats) -> Floats:
+def tail_quantiles(excess: Floats, counts: Floats, survivals: Floats) -> Floats:
     """The posterior predictive of the positive excesses, on a grid of the two parameters.
 
     Averaging over the parameters widens the tail of a small sample. Far out it is exponential.
@@ -56,11 +60,17 @@ def _tail_quantiles(excess: Floats, counts: Floats, survivals: Floats) -> Floats
     # An exponential's scale is exp(Euler's constant) times its geometric mean.
     width = min(2, 1 / 3 + 4 / np.sqrt(counts.sum()))
     scales = typical * np.exp(np.euler_gamma + width * _LOG_SCALES)
-    log_densities = -np.log(scales) - (1 + 1 / _SHAPES) * np.log1p(_SHAPES * excess / scales)
+    log_rates = -np.sign(_SHAPES) * np.log1p(np.abs(_SHAPES) * excess / scales) - np.log(scales)
+    log_densities = log_rates - _cumulative_hazards(excess / scales)
     posterior, points = softmax(log_densities @ counts), np.append(0, typical * _EXCESSES)
-    beyond = np.tensordot(posterior, (1 + _SHAPES * points / scales) ** (-1 / _SHAPES))
+    beyond = np.tensordot(posterior, np.exp(-_cumulative_hazards(points / scales)))
     hazards, wanted = -np.log(beyond + 1e-300), -np.log(survivals)
     last = np.log(_REACH * counts.sum())
     before, end = np.interp([last - 1, last], hazards, points)
     known = np.interp(np.minimum(wanted, last), hazards, points)
     return known + (end - before) * np.maximum(wanted - last, 0)
+
+
+def _cumulative_hazards(x: Floats) -> Floats:
+    """A negative shape would end the tail. Its hazard rises along a line instead, as a normal's."""
+    return np.where(_SHAPES > 0, np.log1p(np.abs(_SHAPES) * x) / _SHAPES, x - _SHAPES * x**2 / 2)

@@ -6,10 +6,13 @@ h  the scale, which holds the response's atoms, bounds and rounding  ``response.
 c  the centre, a smooth curve along the index z                      ``centre.py``
 A  the row's shape, a broken line through a few of its quantiles     ``shape.py``, ``quantiles.py``
 e  the standardised error, with its tails                            ``errors.py``
+
+Then ``marginal.py`` draws in the ends of h, and ``hurdle.py`` may give an atom a chance of its own.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +22,8 @@ from condist._workers import Workers
 from condist.calibration.centre import Residuals, fit_centre
 from condist.calibration.errors import error_quantiles
 from condist.calibration.forest import quantile_forest, with_index
+from condist.calibration.hurdle import Hurdle, fit_hurdle
+from condist.calibration.marginal import with_supported_tails
 from condist.calibration.quantiles import (
     Quantiles,
     best_mixture,
@@ -27,12 +32,15 @@ from condist.calibration.quantiles import (
     made_rising,
     rising,
 )
-from condist.calibration.response import fit_scale
+from condist.calibration.response import fit_scale, rise_over
 from condist.calibration.shape import NORMAL, at_places, corners, least_gaps_of, places_of
+from condist.calibration.values import Bounds, Values
 from condist.data import Dataset
 from condist.distributions.curves import LEVELS, QuantileDistributions, ResponseScale
+from condist.distributions.hurdle import HurdleDistributions
 from condist.distributions.interpolation import locate
 from condist.sampling.copies import split_counts
+from condist.sampling.sandwich import error_of_mean
 from condist.sampling.sizes import independent_counts, kish_size
 from condist.sampling.times import has_level
 from condist.storage import Record
@@ -59,6 +67,15 @@ class CalibratedLink(Record, kind="calibrated_link"):
     #: What the columns add to the quantiles.
     features: Features | None = None
     forest: Forest | None = None
+    #: An atom with a chance of its own. All else then describes the other responses.
+    hurdle: Hurdle | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        if self.hurdle is None:
+            return self.scale.notes
+        note = f"The chance of the value {self.hurdle.atom:g} is modelled apart from the others."
+        return [*self.scale.notes, note]
 
     def forecast(
         self, z: Floats, matrix: Floats, rule: str, n_jobs: int | None
@@ -72,9 +89,12 @@ class CalibratedLink(Record, kind="calibrated_link"):
                 table += self.forest.predict(with_index(self.features(matrix), positions + shares))
             table = corners(table, self.least_gaps)
             positions, shares = np.arange(len(z), dtype=np.uint32), np.zeros(len(z))
-        return QuantileDistributions(
+        forecast = QuantileDistributions(
             self.levels, self.places, table, positions, shares, self.scale, is_ordered, n_jobs
         )
+        if (hurdle := self.hurdle) is None:
+            return forecast
+        return HurdleDistributions.of(forecast, hurdle.atom, hurdle.chances(z, matrix))
 
 
 def calibrate(
@@ -86,36 +106,96 @@ def calibrate(
     freedom: float,
     *,
     follows_columns: bool,
+    support: Bounds,
 ) -> CalibratedLink:
     """Fit the link to rows whose ``index`` has spent at most ``freedom`` degrees on them.
 
     Unless spread and skew may follow any column, the forecasts rise with the index.
     """
     data, rows = split_counts(data, 1 + _ROWS_FOR_COUNTS // len(data))
-    (z, to_index), folds = _standardised(index[rows]), folds[rows]
-    weights, counts = data.row_weights, independent_counts(data)
+    index, folds, y = index[rows], folds[rows], data.target
+    values = Values.of(y, data.row_weights, independent_counts(data))
+    steps = _Steps(workers, rng, freedom, follows_columns, values.bounds(support))
+    plain, held_out = steps.fit(data, index, folds)
 
-    scale = fit_scale(data.target, z, weights, counts, data.time if has_level(data) else None)
-    sample = fit_centre(z, scale.intervals(data.target), weights, folds)
-    if follows_columns:
-        quantiles, features, forest = _along_columns(data, sample, rng, workers)
-    else:
-        quantiles = _rising_with_index(sample, workers.threads)
+    atom = values.chief_atom()
+    # An atom amid the other values has no chance that keeps the forecasts in order.
+    if atom is None or not (follows_columns or atom in steps.bounds):
+        return plain
+    rest, at = np.flatnonzero(y != atom), np.flatnonzero(y == atom)
+    own_folds = np.unique(folds[rest], return_inverse=True)[1]
+    link, of_rest = steps.fit(data.take(rest), index[rest], own_folds)
+    z, to_index = _standardised(index)
+    hurdle, chances = fit_hurdle(data, atom, z, folds, rng, workers, follows_columns)
+    at_atom = link.forecast(index[at], data.matrix[at], "linear", workers.threads)
+    scores = np.empty(len(y))
+    for rows, forecast in (rest, of_rest), (at, at_atom):
+        scores[rows] = HurdleDistributions.of(forecast, atom, chances[rows]).crps(y[rows])
+    if not _is_clearly_better(
+        data, y == atom, [held_out.crps(y), scores], [held_out.pmf(atom), chances]
+    ):
+        return plain
+    return replace(link, hurdle=replace(hurdle, knots=to_index(hurdle.knots)))
 
-    knots, least_gaps = quantiles.knots, least_gaps_of(quantiles.held_out)
-    errors = at_places(NORMAL, places_of(sample.values, corners(quantiles.held_out, least_gaps)))[0]
-    places = places_of(
-        error_quantiles(errors, weights, kish_size(weights, counts), freedom), NORMAL
-    )
 
-    table = sample.centre(knots)[:, None] + quantiles.table
-    if follows_columns:
-        return CalibratedLink(
-            scale, to_index(knots), table, LEVELS, places, least_gaps, features, forest
-        )
-    table = rising(at_places(corners(table, least_gaps), places), sample, knots)
-    places = np.arange(float(len(LEVELS)))
-    return CalibratedLink(scale, to_index(knots), _with_parallel_tails(table), LEVELS, places)
+def _is_clearly_better(
+    data: Dataset, is_atom: Floats, scores: list[Floats], chances: list[Floats]
+) -> bool:
+    """Whether the second of two forecasts wins by a standard error.
+
+    The CRPS hardly feels a small chance, so the log loss of the atom adds to the relative CRPS.
+    """
+    relative = np.array(scores) / (np.max(scores) or 1)
+    losses = relative / (data.mean(relative[0]) or 1)
+    losses -= np.log(np.where(is_atom, chances, 1 - np.array(chances)).clip(LEVELS[0]))
+    return data.mean(gains := losses[0] - losses[1]) > error_of_mean(data, gains)
+
+
+class _Steps(NamedTuple):
+    workers: Workers
+    rng: np.random.Generator
+    freedom: float
+    follows_columns: bool
+    bounds: Bounds
+
+    def fit(
+        self, data: Dataset, index: Floats, folds: Integers
+    ) -> tuple[CalibratedLink, QuantileDistributions]:
+        """A link without a hurdle, and the held-out forecasts of its rows."""
+        (z, to_index), y = _standardised(index), data.target
+        weights, counts = data.row_weights, independent_counts(data)
+        size, time = kish_size(weights, counts), data.time if has_level(data) else None
+
+        values = Values.of(y, weights, counts)
+        scale = fit_scale(y, z, values, values.bounds(self.bounds), time)
+        sample = fit_centre(z, scale.intervals(y), weights, folds)
+        features = forest = None
+        if self.follows_columns:
+            quantiles, features, forest = _along_columns(data, sample, self.rng, self.workers)
+        else:
+            quantiles = _rising_with_index(sample, self.workers.threads)
+
+        knots, least_gaps = quantiles.knots, least_gaps_of(quantiles.held_out, sample.values)
+        lines = corners(quantiles.held_out, least_gaps)
+        errors = at_places(NORMAL, places_of(sample.values, lines))[0]
+        places = places_of(error_quantiles(errors, weights, size, self.freedom), NORMAL)
+
+        lines += (sample.latent - sample.values)[:, None]
+        held_out = replace(QuantileDistributions.through(LEVELS, lines), places=places, scale=scale)
+        # A trend that outweighs the noise will leave the range of the fitted responses.
+        if abs(rise_over(time, sample.latent)) <= sample.values.std():
+            scale = with_supported_tails(held_out, y, size * weights / weights.sum())
+            held_out = replace(held_out, scale=scale)
+
+        table, indexes = sample.centre(knots)[:, None] + quantiles.table, to_index(knots)
+        if self.follows_columns:
+            link = CalibratedLink(
+                scale, indexes, table, LEVELS, places, least_gaps, features, forest
+            )
+            return link, held_out
+        table = rising(at_places(corners(table, least_gaps), places), sample, knots)
+        places = np.arange(float(len(LEVELS)))
+        return CalibratedLink(scale, indexes, _with_parallel_tails(table), LEVELS, places), held_out
 
 
 def _along_columns(

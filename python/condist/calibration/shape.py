@@ -14,8 +14,13 @@ SHAPE_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 _LEAST_GAP = 0.02
 
 
-def least_gaps_of(quantiles: Floats) -> Floats:
-    return np.maximum(_LEAST_GAP * np.median(np.diff(quantiles), axis=0), 1e-12)
+def least_gaps_of(quantiles: Floats, residuals: Floats) -> Floats:
+    """Where most rows' quantiles coincide, as in a tiny sample, the residuals' own gaps count."""
+    usual, pooled = (
+        np.median(np.diff(quantiles), axis=0),
+        np.diff(np.quantile(residuals, SHAPE_LEVELS)),
+    )
+    return np.maximum(_LEAST_GAP * np.where(usual > _LEAST_GAP**2 * pooled, usual, pooled), 1e-12)
 
 
 def corners(quantiles: Floats, least_gaps: Floats) -> Floats:

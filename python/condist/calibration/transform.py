@@ -4,9 +4,10 @@ Ranks would be normal exactly, but their roughness is noise to a model that is n
 """
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtri
 from scipy.stats import rankdata
 
 from condist._asinh import AsinhScale
@@ -18,6 +19,27 @@ _PROBES = 2000
 _FEWEST = 10
 #: In median absolute deviations. Even the widest tames an outlier.
 _WIDTHS = 100, 30, 10, 3, 1, 0.3, 0.1, 0.01
+
+
+class LogitScale(NamedTuple):
+    """The logit of the way from ``low`` to ``high``."""
+
+    low: float
+    high: float
+    #: That of `AsinhScale`, in which the slope is given.
+    unit: float
+
+    def __call__(self, x: Floats) -> Floats:
+        return logit((x - self.low) / (self.high - self.low))
+
+    def inverse(self, t: Floats) -> Floats:
+        return self.low + (self.high - self.low) * expit(t)
+
+    def slope(self, x: Floats) -> Floats:
+        return self.unit / (x - self.low) + self.unit / (self.high - x)
+
+
+type Transform = AsinhScale | LogitScale
 
 
 def normalising(y: Floats) -> AsinhScale:
@@ -32,13 +54,15 @@ def normalising(y: Floats) -> AsinhScale:
     return max(_candidates(probes), key=correlation)
 
 
-def stabilising(y: Floats, z: Floats, may_drift: bool) -> AsinhScale:
+def stabilising(y: Floats, z: Floats, may_drift: bool, bounds: tuple[float, float]) -> Transform:
     """The candidate that best evens the spread of y around the index z.
 
     As in Box and Cox (1964), it has the greatest likelihood with the Jacobian, here Laplace's.
     The errors are those of each row from the line through its two neighbours in z.
     """
-    straight, *bent = _candidates(y)
+    straight, *others = _candidates(y)
+    # The median and the extremes of a drifting response move on, and only 0 and its bounds stay.
+    bent = [s for s in others if not (may_drift and s.origin)] + _bounded(straight, *bounds)
     rows = np.argsort(z, kind="stable")[:: 1 + len(z) // _PROBES]
     # An origin at the least or the greatest value would have an unbounded likelihood there.
     rows = np.delete(rows, [y[rows].argmin(), y[rows].argmax()])
@@ -47,13 +71,23 @@ def stabilising(y: Floats, z: Floats, may_drift: bool) -> AsinhScale:
     y, steps = y[rows], np.diff(z[rows])
     ways = (steps[:-1] + 1e-12) / (steps[:-1] + steps[1:] + 2e-12)
 
-    def loss(scale: AsinhScale) -> float:
+    def loss(scale: Transform) -> float:
         t = scale(y)
         errors = np.abs(t[1:-1] - t[:-2] - ways * (t[2:] - t[:-2]))
         return round(np.log(errors.mean() + 1e-300) - np.log(scale.slope(y)).mean(), 8)
 
-    # The median and the extremes of a drifting response move on, and only 0 stays.
-    return min([straight, *(s for s in bent if not (may_drift and s.origin))], key=loss)
+    return min([straight, *bent], key=loss)
+
+
+def _bounded(straight: AsinhScale, low: float, high: float) -> list[Transform]:
+    """The candidates that stretch the response near its bounds."""
+    widths, unit = straight.width * np.array(_WIDTHS) / _WIDTHS[0], straight.unit
+    ends = [end for end in (low, high) if np.isfinite(end)]
+    found: list[Transform] = [AsinhScale(end / unit, w, unit) for end, w in product(ends, widths)]
+    if len(ends) == 2:
+        margins = np.maximum(widths * unit, 1e-9 * max(-low, high))
+        found += [LogitScale(low - margin, high + margin, unit) for margin in margins]
+    return found
 
 
 def _candidates(y: Floats) -> list[AsinhScale]:

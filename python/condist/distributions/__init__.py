@@ -1,6 +1,7 @@
 """Batches of predicted distributions."""
 
-from condist.distributions import derived, foreign  # noqa: F401 (their kinds must be known)
+# Their kinds must be known.
+from condist.distributions import foreign, negated, transformed, truncated  # noqa: F401
 from condist.distributions.base import Distributions
 
 __all__ = ["Distributions"]

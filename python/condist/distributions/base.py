@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from condist._typing import Floats, Integers, Seed
-from condist.data import as_floats, as_generator, as_levels
+from condist.data import as_floats, as_generator, as_levels, check_choice
 from condist.distributions.weighted_crps import weighted_crps
 from condist.storage import Record
 from condist.weighting import Weighting, is_named, resolve
@@ -26,6 +26,7 @@ class Distributions(Record, ABC):
     vector pairs with the rows. `cdf_grid` and `quantiles` cross their argument with the rows.
     Indexing selects rows, and always gives a batch. A NaN observation gives NaN.
     ``forecast * scale + shift`` takes numbers or arrays of shape ``(n,)``, with a positive scale.
+    ``-forecast`` is the distribution of -Y.
 
     Notes
     -----
@@ -153,6 +154,12 @@ class Distributions(Record, ABC):
     def __sub__(self, shift: ArrayLike) -> Distributions:
         return self + -self._by_row(shift, "shift")
 
+    def __neg__(self) -> Distributions:
+        return _kinds("negated").NegatedDistributions((self,))
+
+    def __rsub__(self, shift: ArrayLike) -> Distributions:
+        return -self + shift
+
     def __truediv__(self, scale: ArrayLike) -> Distributions:
         with np.errstate(divide="ignore"):
             return self * (1 / self._by_row(scale, "scale"))
@@ -220,15 +227,32 @@ class Distributions(Record, ABC):
         """Minus the log of the mass at y if it is an atom, and else of the density."""
         return self._paired(self._log_score, y)
 
-    def expected_shortfall(self, level: ArrayLike) -> Floats:
+    def expected_shortfall(self, level: ArrayLike, tail: str = "upper") -> Floats:
         """The mean above the quantile q at ``level``: ``q + E[max(Y - q, 0)] / (1 - level)``.
 
-        An atom at q counts with the part of its mass that lies above the level.
+        With ``tail="lower"`` it is the mean below q: ``q - E[max(q - Y, 0)] / level``. An atom at
+        q counts with the part of its mass that lies on that side of the level.
         """
+        check_choice(tail, "tail", ("upper", "lower"))
         levels = as_levels(level, "level")
+        if tail == "lower":
+            if (levels == 0).any():
+                raise ValueError("level must be above 0, since nothing lies below that quantile.")
+            return self._paired(self._mean_below, levels, "level")
         if (levels == 1).any():
             raise ValueError("level must be below 1, since nothing lies above that quantile.")
         return self._paired(self._shortfall, levels, "level")
+
+    def given_above(self, t: ArrayLike) -> Distributions:
+        """The distributions of Y given Y > t, for one t or one for each row."""
+        thresholds = self._by_row(t, "t")
+        if (is_impossible := self.ccdf(thresholds) <= 0).any():
+            row = int(is_impossible.argmax())
+            raise ValueError(
+                f"The forecast of row {row} has no mass above t = {thresholds[row]:g}. Select the "
+                "rows with ccdf(t) > 0."
+            )
+        return _kinds("truncated").TruncatedDistributions((self,), thresholds)
 
     def restricted_mean(self, horizon: float) -> Floats:
         """The mean of ``min(Y, horizon)``, which for survival times needs no later follow-up."""
@@ -259,6 +283,18 @@ class Distributions(Record, ABC):
         scores = np.where(is_known, self._crps(ends), 0)
         excess = np.maximum(ends[-1] - ends[:-1] - scores[-1] + scores[:-1], 0) / 2
         return np.where(is_known, ends[:-1] + excess / (1 - levels), np.inf)
+
+    def _mean_below(self, levels: Floats) -> Floats:
+        ends = self._icdf(np.vstack([np.minimum(levels, 1 - 1e-12), np.full(len(self), 1e-12)]))
+        ends = np.where(is_known := np.isfinite(ends), ends, 0)
+        with np.errstate(invalid="ignore"):
+            sums = ends + self._crps(ends)
+            deficits = np.maximum(sums[:-1] - sums[-1], 0) / 2
+        # Mass at infinity leaves no finite CRPS, but a restricted mean still.
+        for end in np.unique(ends[:-1][is_open := is_known[:-1] & ~np.isfinite(deficits)]):
+            cells = is_open & (ends[:-1] == end)
+            deficits[cells] = end - self[cells.nonzero()[1]].restricted_mean(end)
+        return np.where(is_known[:-1], ends[:-1] - deficits / levels, np.inf)
 
     def _slabs(self, size: int) -> list[Integers]:
         """The row numbers, in runs of at most ``size``."""

@@ -1,13 +1,14 @@
 """Batches of proportions of successes, binomial or beta-binomial."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special, stats
 
 from condist._typing import Floats
-from condist.distributions.base import Discrete
+from condist.distributions.base import SLAB, Discrete
 from condist.distributions.counts import CountDistributions, half_gap
 from condist.weighting import Weighting, scale_of
 
@@ -75,6 +76,27 @@ class _MixedSuccesses(_Successes):
     def _crps(self, y: Floats) -> Floats:
         return self._scaled_crps(y, lambda counts: counts)
 
+    def _scaled_crps(self, observed: Floats, scale: Callable[[Floats], Floats]) -> Floats:
+        """A sum over all counts, since a mass follows from the last far faster than a tail."""
+        if (most := int(self.trials.max(initial=0))) > SLAB:
+            return super()._scaled_crps(observed, scale)
+        (a, b), trials, size = self._shapes, self.trials, max(SLAB // max(observed.size, 1), 1)
+        log_mass, level = special.betaln(a, trials + b) - special.betaln(a, b), np.zeros(len(self))
+        total = np.abs(observed - observed.clip(scale(0 * trials), scale(trials)))
+        for first in range(0, most, size):
+            edges = np.minimum(np.c_[first : min(first + size, most) + 1], trials)
+            k = np.minimum(edges[:-1], trials - 1)
+            rises = np.log((trials - k) * (k + a) / ((k + 1) * (trials - k - 1 + b)))
+            logs = np.vstack([log_mass, rises * (edges[1:] > edges[:-1])]).cumsum(axis=0)
+            levels, edges = (
+                (level + np.exp(logs[:-1]).cumsum(axis=0))[:, None],
+                scale(edges)[:, None],
+            )
+            cuts = observed.clip(edges[:-1], edges[1:])
+            squares = levels**2 * (cuts - edges[:-1]) + (1 - levels) ** 2 * (edges[1:] - cuts)
+            total, log_mass, level = total + squares.sum(axis=0), logs[-1], levels[-1, 0]
+        return total
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BinomialDistributions(Discrete, kind="binomial_forecast"):
@@ -119,11 +141,24 @@ class BinomialDistributions(Discrete, kind="binomial_forecast"):
         return self._successes._icdf(p) / self.trials
 
     def _crps(self, y: Floats) -> Floats:
-        return self._successes._crps(self._counts(y)) / self.trials
+        return (
+            self._by_size(lambda part, own: part._successes._crps(part._counts(own)), y)
+            / self.trials
+        )
 
     def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
         scale = scale_of(weighting)
-        return self._successes._scaled_crps(scale(y), lambda counts: scale(counts / self.trials))
+        return self._by_size(
+            lambda part, own: part._successes._scaled_crps(own, lambda k: scale(k / part.trials)),
+            scale(y),
+        )
+
+    def _by_size(self, score: Callable[[Self, Floats], Floats], y: Floats) -> Floats:
+        """Rows with about equally many trials are scored together, so that few wait for many."""
+        scores, sizes = np.empty(y.shape), np.frexp(self.trials)[1]
+        for rows in (np.flatnonzero(sizes == size) for size in np.unique(sizes)):
+            scores[:, rows] = score(self._take(rows), y[:, rows])
+        return scores
 
 
 def _beta_below(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:

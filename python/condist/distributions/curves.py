@@ -18,6 +18,8 @@ from condist.weighting import Weighting, scale_of
 #: and 0.999, a broken line through them is within 2% of the scale of a logistic distribution.
 LEVELS = expit(1.6 * np.sinh(np.linspace(-3.27, 3.27, 101)))
 DECILE_MIDDLES = np.arange(0.05, 1, 0.1)
+#: The relative error of a number that a few operations in single precision have made.
+SINGLE_ERROR = 2 * float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,6 +30,8 @@ class ResponseScale(Record, kind="response_scale"):
     values: Floats
     #: If positive, y is then rounded to a multiple of ``1 / lattice``.
     lattice: float = 0.0
+    #: Whether those multiples were given in single precision.
+    is_single: bool = False
 
     @property
     def notes(self) -> list[str]:
@@ -39,8 +43,25 @@ class ResponseScale(Record, kind="response_scale"):
         return [f"The response has an atom or a bound at {shown}."] if shown else []
 
     def at(self, latent: Floats) -> Floats:
-        """The responses, without rounding, and level beyond the knots."""
-        return np.interp(latent, self.latent, self.values)
+        """The responses, without rounding. The line goes on straight beyond its ends."""
+        low, high = np.diff(self.values)[[0, -1]] / np.diff(self.latent)[[0, -1]]
+        beyond = latent - latent.clip(self.latent[0], self.latent[-1])
+        return np.interp(latent, self.latent, self.values) + beyond * np.where(
+            beyond < 0, low, high
+        )
+
+    def snapped(self, y: Floats) -> Floats:
+        """A value that only single precision keeps off the lattice is moved onto it."""
+        if not self.is_single:
+            return y
+        points = np.rint(y * self.lattice) / self.lattice
+        return np.where(np.isclose(y, points, rtol=SINGLE_ERROR, atol=0), points, y)
+
+    def as_given(self, points: Floats) -> Floats:
+        """Lattice points with the last digits of the responses, which a division can miss."""
+        if 0 < self.lattice < 1:
+            points = np.rint(points * self.lattice) * float(f"{1 / self.lattice:.15g}")
+        return points.astype(np.float32).astype(float) if self.is_single else points
 
     def inverse(self, y: Floats, side: Literal["left", "right"] = "left") -> Floats:
         """The least t with g(t) >= y, or on the right the greatest t with g(t) <= y.
@@ -62,7 +83,7 @@ class ResponseScale(Record, kind="response_scale"):
     def between(self, thresholds: Floats) -> tuple[Floats, Floats]:
         """The ends of the latent interval between each threshold and the next."""
         if self.lattice:
-            steps = thresholds * self.lattice
+            steps = self.snapped(thresholds) * self.lattice
             steps = np.floor(steps + 4 * np.finfo(float).eps * np.abs(steps))
             thresholds = (steps + 0.5) / self.lattice
         starts = self.inverse(thresholds[:-1], "left" if self.lattice else "right")
@@ -132,16 +153,16 @@ class QuantileDistributions(WithDensity, WithAtoms, kind="quantile_forecast"):
         return self._ask("second_moment", self.mean()[None])[0]
 
     def _cdf(self, y: Floats) -> Floats:
-        return self._ask("cdf", y)
+        return self._ask("cdf", self.scale.snapped(y))
 
     def _cdf_before(self, y: Floats) -> Floats:
-        return self._ask("cdf_before", y)
+        return self._ask("cdf_before", self.scale.snapped(y))
 
     def _ccdf(self, y: Floats) -> Floats:
-        return self._ask("ccdf", y)
+        return self._ask("ccdf", self.scale.snapped(y))
 
     def _icdf(self, p: Floats) -> Floats:
-        return self._ask("icdf", p)
+        return self.scale.as_given(self._ask("icdf", p))
 
     def _crps(self, y: Floats) -> Floats:
         return self._ask("crps", y)

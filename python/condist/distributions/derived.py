@@ -8,17 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
 
 from condist._typing import Floats, Integers
 from condist.data import as_floats
-from condist.distributions.base import SLAB, Distributions
-from condist.distributions.curves import QuantileDistributions
+from condist.distributions.base import Distributions
 from condist.weighting import Atoms, Weighting, scale_of
-
-#: A broken line through the quantiles at these levels has moments within about 1e-5.
-_FINE_LEVELS = expit(2 * np.sinh(np.linspace(-3.1, 3.1, 1501)))
 
 
 def _if_parts_have[Method](name: str) -> Callable[[Method], Method]:
@@ -59,8 +54,11 @@ class MappedDistributions(DerivedDistributions):
     def _forward(self, x: Floats) -> Floats: ...
 
     @abstractmethod
+    def _inverse(self, y: Floats) -> Floats: ...
+
+    @abstractmethod
     def _backward(self, y: Floats) -> tuple[Floats, Floats]:
-        """The inverse, and how far rounding may have moved it off an atom."""
+        """The ends of the interval that gives y, which allow for rounding at an atom."""
 
     @abstractmethod
     def _log_slope(self, x: Floats) -> Floats: ...
@@ -72,25 +70,25 @@ class MappedDistributions(DerivedDistributions):
         return replace(self, parts=(self.parts[0]._prepared(),))  # type: ignore[type-var]
 
     def _cdf(self, y: Floats) -> Floats:
-        return self.parts[0]._cdf(np.add(*self._backward(y)))
+        return self.parts[0]._cdf(self._backward(y)[1])
 
     def _ccdf(self, y: Floats) -> Floats:
-        return self.parts[0]._ccdf(np.add(*self._backward(y)))
+        return self.parts[0]._ccdf(self._backward(y)[1])
 
     def _cdf_before(self, y: Floats) -> Floats:
-        return self.parts[0]._cdf_before(np.subtract(*self._backward(y)))
+        return self.parts[0]._cdf_before(self._backward(y)[0])
 
     def _icdf(self, p: Floats) -> Floats:
         return self._forward(self.parts[0]._icdf(p))
 
     def _logpdf(self, y: Floats) -> Floats:
-        x = self._backward(y)[0]
+        x = self._inverse(y)
         return self.parts[0].logpdf(x) - self._log_slope(x)  # type: ignore[attr-defined]
 
     def _log_score(self, y: Floats) -> Floats:
         # Over a width that only rounding gives it, a density has less mass than this.
         is_atom = (masses := self._pmf(y)) > 1e-8
-        x = self._backward(y)[0]
+        x = self._inverse(y)
         smooth = self.parts[0]._log_score(x) + self._log_slope(x)
         return np.where(is_atom, -np.log(np.where(is_atom, masses, 1)), smooth)
 
@@ -123,13 +121,19 @@ class AffineDistributions(MappedDistributions, kind="affine_forecast"):
         return type(self)((self.parts[0]._take(rows),), self.scale[rows], self.shift[rows])
 
     def _crps(self, y: Floats) -> Floats:
-        return self.scale * self.parts[0]._crps(self._backward(y)[0])
+        return self.scale * self.parts[0]._crps(self._inverse(y))
+
+    def _shortfall(self, levels: Floats) -> Floats:
+        return self._forward(self.parts[0]._shortfall(levels))
+
+    def _mean_below(self, levels: Floats) -> Floats:
+        return self._forward(self.parts[0]._mean_below(levels))
 
     def _weighted_crps(self, y: Floats, weighting: Weighting) -> Floats:
         """A quadrature would blur steps, so those are scored under the measure mapped back."""
         if hasattr(self, "logpdf") or isinstance(weighting, Atoms):
             return super()._weighted_crps(y, weighting)
-        below, x, scores = scale_of(weighting), np.subtract(*self._backward(y)), np.empty(y.shape)
+        below, x, scores = scale_of(weighting), self._backward(y)[0], np.empty(y.shape)
         maps, owners = np.unique(np.c_[self.scale, self.shift], axis=0, return_inverse=True)
         for k, (a, b) in enumerate(maps):
             rows = np.flatnonzero(owners.ravel() == k)
@@ -142,69 +146,14 @@ class AffineDistributions(MappedDistributions, kind="affine_forecast"):
 
     def _backward(self, y: Floats) -> tuple[Floats, Floats]:
         sizes = np.abs(np.where(np.isinf(y), 0, y)) + np.abs(self.shift)
-        return (y - self.shift) / self.scale, 4 * np.finfo(float).eps * sizes / self.scale
+        x, slack = self._inverse(y), 4 * np.finfo(float).eps * sizes / self.scale
+        return x - slack, x + slack
+
+    def _inverse(self, y: Floats) -> Floats:
+        return (y - self.shift) / self.scale
 
     def _log_slope(self, x: Floats) -> Floats:
         return np.log(self.scale)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class TransformedDistributions(MappedDistributions, kind="transformed_forecast"):
-    """The inverse transform of Y, by a fitted scikit-learn transformer.
-
-    Probabilities and quantiles are exact. Moments and the CRPS come from 1,501 quantiles.
-    """
-
-    parts: tuple[Distributions]
-    transformer: Any
-
-    def __post_init__(self) -> None:
-        quartiles = self._forward(
-            self.parts[0][: SLAB // len(_FINE_LEVELS)].quantiles([0.25, 0.75])
-        )
-        if not (np.diff(quartiles) >= 0).all():
-            raise ValueError("The transformer of the target must be increasing, and invertible.")
-
-    def mean(self) -> Floats:
-        return self._tabulated(lambda part, _: part.mean())
-
-    def variance(self) -> Floats:
-        return self._tabulated(lambda part, _: part.variance())
-
-    def _take(self, rows: Integers) -> Self:
-        return replace(self, parts=(self.parts[0]._take(rows),))
-
-    def _crps(self, y: Floats) -> Floats:
-        return self._tabulated(lambda part, rows: part._crps(y[:, rows]))
-
-    def _tabulated(self, statistic: Callable[[Distributions, Integers], Floats]) -> Floats:
-        def of(rows: Integers) -> Floats:
-            table = np.maximum.accumulate(self._take(rows).quantiles(_FINE_LEVELS), axis=1)
-            return statistic(QuantileDistributions.through(_FINE_LEVELS, table), rows)
-
-        return np.concatenate(list(map(of, self._slabs(SLAB // len(_FINE_LEVELS)))), axis=-1)
-
-    @cached_property
-    def _reach(self) -> tuple[Floats, Floats]:
-        """The ends of nearly all mass, on both scales. A transformer may refuse what is beyond."""
-        ends = self.parts[0].quantiles([1e-14, 1 - 1e-14])
-        return (x := np.array(np.minmax(ends))), self._forward(x)
-
-    def _forward(self, x: Floats) -> Floats:
-        y, is_finite = x.copy(), np.isfinite(x)
-        if is_finite.any():
-            y[is_finite] = np.ravel(self.transformer.inverse_transform(x[is_finite][:, None]))
-        return y
-
-    def _backward(self, y: Floats) -> tuple[Floats, Floats]:
-        (inner, (low, high)), cells = self._reach, y.reshape(-1, 1)
-        x = np.reshape(np.asarray(self.transformer.transform(cells.clip(low, high))), y.shape)
-        slack = 1e-13 * (np.abs(x) + min(np.ptp(inner), 1))
-        return np.select([y < low, y > high], [-np.inf, np.inf], x), slack
-
-    def _log_slope(self, x: Floats) -> Floats:
-        x, step = x.clip(*self._reach[0]), 1e-7 * np.ptp(self._reach[0])
-        return np.log((self._forward(x + step) - self._forward(x - step)) / (2 * step))
 
 
 def _by_part(method: str) -> Callable[..., Floats]:
@@ -266,6 +215,8 @@ class ConcatenatedDistributions(DerivedDistributions, kind="concatenated_forecas
     _cdf_before = _by_part("_cdf_before")
     _icdf = _by_part("_icdf")
     _crps = _by_part("_crps")
+    _shortfall = _by_part("_shortfall")
+    _mean_below = _by_part("_mean_below")
     _weighted_crps = _by_part("_weighted_crps")
     _logpdf = _by_part("logpdf")
     _log_score = _by_part("_log_score")

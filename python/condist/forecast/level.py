@@ -206,7 +206,10 @@ class Level(Record, kind="level"):
             scaled.quantiles(own.levels) - medians, np.outer(np.sqrt(variances), scores)
         )
         curves = QuantileDistributions.through(own.levels, medians + np.sign(scores) * distances)
-        return replace(curves, scale=own.scale, n_jobs=own.n_jobs)
+        rows = {
+            name: getattr(curves, name) for name in ("places", "anchors", "positions", "shares")
+        }
+        return replace(own, **rows, moves=None, is_ordered=False)
 
 
 def _relative_roots(data: Dataset, errors: Floats, spreads: Floats) -> Floats:

@@ -58,10 +58,10 @@ class LinearFitter:
         roughness = 1 if self.is_score or penalty.strength else _ROUGHER
         if refits is None or not self.holds_out:
             return IndexFit(index, data, z[rows.members], None, roughness * (len(index.coef) - 1))
-        size, shares = np.abs(z).max() or 1.0, rows.damped_weights / rows.damped_weights.sum()
-        spread = size * np.sqrt(shares @ np.square(z / size - shares @ (z / size)))
-        held_out = index.of_rows(None, sample, self.threads)
-        return IndexFit(index, sample, held_out + roughness * spread * refits.changes, folds)
+        z = index.of_rows(None, sample, self.threads)
+        # A fit's own errors fall short of new ones by about twice its share of the freedom.
+        changes = refits.changes(z, sample.target, 2 * _ROUGHER / depth if depth else 1)
+        return IndexFit(index, sample, z + roughness * changes, folds)
 
     def _index(
         self, data: Dataset, loss: Criterion, penalty: Penalty, is_refined: bool

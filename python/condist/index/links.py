@@ -11,6 +11,7 @@ from condist._threads import thread_count
 from condist._typing import Floats, Integers
 from condist._workers import Workers
 from condist.calibration.link import CalibratedLink, calibrate
+from condist.calibration.values import UNBOUNDED, Bounds
 from condist.data import Dataset
 from condist.distributions import Distributions
 from condist.distributions.interpolation import interpolate
@@ -105,7 +106,7 @@ class _OfMeans(NamedTuple):
 
 
 def calibrated_link(
-    fit: IndexFit[Any], n_jobs: int | None, follows_columns: bool
+    fit: IndexFit[Any], n_jobs: int | None, follows_columns: bool, support: Bounds = UNBOUNDED
 ) -> CalibratedLink:
     data, folds, workers = fit.data, fit.folds, Workers(thread_count(n_jobs))
     rng, data = np.random.default_rng(0), thinned(replace(data, rows=np.arange(len(data))))
@@ -115,4 +116,13 @@ def calibrated_link(
         own = np.unique(folds[data.rows], return_inverse=True)[1]
     with serial_blas():
         z = fit.held_out[data.rows]
-        return calibrate(data, z, own, workers, rng, fit.freedom, follows_columns=follows_columns)
+        return calibrate(
+            data,
+            z,
+            own,
+            workers,
+            rng,
+            fit.freedom,
+            follows_columns=follows_columns,
+            support=support,
+        )

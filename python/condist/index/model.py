@@ -1,7 +1,7 @@
 """An index model is an index z = g(x), composed with a link from z to the response."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -71,6 +71,10 @@ class IndexFit[IndexType: Index]:
     folds: Integers | None = None
     freedom: float = 0.0
     notes: tuple[str, ...] = ()
+
+    def take(self, rows: Integers) -> Self:
+        folds = None if self.folds is None else np.unique(self.folds[rows], return_inverse=True)[1]
+        return replace(self, data=self.data.take(rows), held_out=self.held_out[rows], folds=folds)
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,13 @@ def with_level(
 
     Any other index is its own base, with the time held at its end.
     """
-    data, link, threads = fit.data, model.link, thread_count(n_jobs)
-    if not (isinstance(link, CalibratedLink) and has_level(data)):
+    link, threads = model.link, thread_count(n_jobs)
+    if not (isinstance(link, CalibratedLink) and has_level(fit.data)):
+        return model
+    if link.hurdle is not None:
+        # Its atom, such as a closed day, says nothing of the level.
+        fit = fit.take(np.flatnonzero(fit.data.target != link.hurdle.atom))
+    if not has_level(data := fit.data):
         return model
     level = Level.of(data)
     with serial_blas():

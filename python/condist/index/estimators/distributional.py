@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from condist._blas import serial_blas
 from condist._summary import Summary
 from condist._threads import thread_count
-from condist._typing import Floats, Seed, Series, Table
+from condist._typing import Floats, Seed, Series, Support, Table
 from condist.data import Schema, check_choice, check_share
 from condist.data.censoring import read_response, settled
 from condist.data.schema import position_of
@@ -79,6 +79,8 @@ class DistributionalIndexRegressor(
     series : "auto", column, list of columns or None, default="auto"
         The units of a panel, each of which has its own level and trend. "auto" takes columns that,
         with the time, identify the rows.
+    support : (low, high), optional
+        Known bounds of the response, which no forecast crosses. Either may be None.
 
     Attributes
     ----------
@@ -127,6 +129,7 @@ class DistributionalIndexRegressor(
         weight_type: str = "relative",
         time: str | int | None = "auto",
         series: Series = "auto",
+        support: Support = None,
     ) -> None:
         self.weighting = weighting
         self.method = method
@@ -144,6 +147,7 @@ class DistributionalIndexRegressor(
         self.weight_type = weight_type
         self.time = time
         self.series = series
+        self.support = support
 
     def fit(
         self,

@@ -10,8 +10,9 @@ from sklearn.base import RegressorMixin
 from condist._base import Estimator
 from condist._summary import Summary
 from condist._threads import thread_count
-from condist._typing import Floats, Table
+from condist._typing import Floats, Support, Table
 from condist.calibration.link import CalibratedLink
+from condist.calibration.values import check_within, read_support
 from condist.data import Dataset, Schema, check_choice
 from condist.data.blank_rows import skips_blank_rows
 from condist.data.censoring import is_survival, read_response, settled
@@ -52,6 +53,7 @@ class IndexForecaster[IndexType: Index](
     """An index estimator that predicts distributions."""
 
     calibrate: bool
+    support: Support
     #: Whether a calibrated forecast's spread and skew may follow any column.
     _follows_columns = False
 
@@ -67,7 +69,8 @@ class IndexForecaster[IndexType: Index](
         """
         model = self._model.intervals or self._model
         if isinstance(model.link, IsotonicLink | OrderLink):
-            model = replace(model, link=model.link.calibrated)
+            calibrated = self._forecast(replace(model, link=model.link.calibrated), X)
+            return central_interval(calibrated, coverage).clip(*read_support(self.support))
         return central_interval(self._forecast(model, X), coverage)
 
     @skips_blank_rows
@@ -126,14 +129,17 @@ class IndexForecaster[IndexType: Index](
     def _check_link(self) -> None:
         check_rule(self.interpolation)
         check_choice(self.calibrate, "calibrate", (True, False))
+        read_support(self.support)
 
     def _linked(
         self, X: Table, data: Dataset, fit: IndexFit[IndexType], learn: Learn | None = None
     ) -> IndexModel[IndexType, Link]:
         """The model of an index that was fitted to ``data``, which is some rows of X."""
+        if self.support is not None:
+            check_within(data.target, read_support(self.support))
         link = self._link(fit)
         notes = [*fit.notes, *([clusters.note] if (clusters := Clusters.of(data)) else [])]
-        notes += link.scale.notes if isinstance(link, CalibratedLink) else []
+        notes += link.notes if isinstance(link, CalibratedLink) else []
         schema, held = data.schema, fit.data
         if held.groups is not None and not is_survival(held.target):
             forecast = link.forecast(fit.held_out, held.matrix, "linear", self.n_jobs)
@@ -159,4 +165,4 @@ class IndexForecaster[IndexType: Index](
         if has_level(fit.data):
             # The level's own model tells how the spread changes with the time and the calendar.
             fit = replace(fit, data=without_time(fit.data))
-        return calibrated_link(fit, self.n_jobs, self._follows_columns)
+        return calibrated_link(fit, self.n_jobs, self._follows_columns, read_support(self.support))

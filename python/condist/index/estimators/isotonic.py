@@ -5,7 +5,7 @@ from typing import Self
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from condist._typing import Floats, Series, Table
+from condist._typing import Floats, Series, Support, Table
 from condist.data import check_choice
 from condist.data.censoring import is_survival, read_response, settled
 from condist.index.estimators.forecaster import IndexForecaster
@@ -55,6 +55,8 @@ class IsotonicDistributionalRegressor(
     series : "auto", column, list of columns or None, default="auto"
         The units of a panel, each of which has its own level and trend. "auto" takes columns that,
         with the time, identify the rows.
+    support : (low, high), optional
+        Known bounds of the response, which no forecast crosses. Either may be None.
 
     Examples
     --------
@@ -80,6 +82,7 @@ class IsotonicDistributionalRegressor(
         weight_type: str = "relative",
         time: str | int | None = "auto",
         series: Series = "auto",
+        support: Support = None,
     ) -> None:
         self.increasing = increasing
         self.interpolation = interpolation
@@ -90,6 +93,7 @@ class IsotonicDistributionalRegressor(
         self.weight_type = weight_type
         self.time = time
         self.series = series
+        self.support = support
 
     def fit(
         self,

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
 from condist._threads import thread_count
-from condist._typing import Floats, Seed, Series, Table
+from condist._typing import Floats, Seed, Series, Support, Table
 from condist._workers import Workers
 from condist.data import Dataset, as_generator, check_choice
 from condist.data.censoring import read_response, settled
@@ -71,6 +71,8 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     series : "auto", column, list of columns or None, default="auto"
         The units of a panel, each of which has its own level and trend. "auto" takes columns that,
         with the time, identify the rows.
+    support : (low, high), optional
+        Known bounds of the response, which no forecast crosses. Either may be None.
 
     Attributes
     ----------
@@ -106,6 +108,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         weight_type: str = "relative",
         time: str | int | None = "auto",
         series: Series = "auto",
+        support: Support = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
@@ -120,6 +123,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         self.weight_type = weight_type
         self.time = time
         self.series = series
+        self.support = support
 
     def fit(
         self,

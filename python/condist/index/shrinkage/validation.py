@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from condist._typing import Floats, Integers
 from condist.data import Dataset
@@ -22,10 +23,24 @@ _LEAST_GAIN = 0.005
 
 
 class HeldOut(NamedTuple):
-    #: Each row's index under the fit to the other folds, less that under the fit to all.
-    changes: Floats
+    #: The index of all rows under the fit without each fold, and last under the fit to all.
+    indexes: Floats
+    folds: Integers
     #: Whether the Gauss-Newton steps predict held-out rows at least as well as their start.
     is_refined: bool
+
+    def changes(self, z: Floats, y: Floats, overfit: float) -> Floats:
+        """How much each row's index z changes when its fold is left out.
+
+        Each refit has a link of its own, so only the order that it gives the rows is compared. A
+        fit also varies in proportion to its errors. So the changes shrink if z has less error than
+        the refits, by more than the share that it may owe to an ``overfit``.
+        """
+        ranks = rankdata(np.vstack([self.indexes, y]), axis=1)
+        chosen = ranks[self.folds, np.arange(len(z))], *ranks[-2:]
+        own, whole, ideal = np.interp(chosen, np.arange(1, len(z) + 1), np.sort(z))
+        errors, expected = np.abs(z - ideal).mean(), (1 - overfit) * np.abs(whole - ideal).mean()
+        return (own - whole) * (errors / expected if errors < expected else 1)
 
 
 class Validation:
@@ -77,8 +92,8 @@ class Validation:
         rows = TrainingRows(indexes, self._data.target, self._data.weights, 1)
         plain, refined = Criterion(rows, weighting, may_be_empty=True)(np.eye(2))
         is_refined = bool(refined <= plain * (1 + 1e-9))
-        own = self._columns @ both[-1][int(is_refined)]
-        return HeldOut(indexes[:, int(is_refined)] - own, is_refined)
+        chosen = np.array(both)[:, int(is_refined)]
+        return HeldOut(chosen @ self._columns.T, self._folds, is_refined)
 
     def _held_out(self, fits: list[Floats]) -> Floats:
         """From some directions for each fold, each row's indexes under those of its own."""
