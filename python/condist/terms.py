@@ -2,7 +2,8 @@
 
 Each function here gives one variable its marginal space. ``a + b`` adds spaces, ``a * b`` is both
 of them and their tensor product, and ``(a + b + c) ** 2`` is every product of up to two of them.
-A variable is a column's name or position, `RESPONSE` or `TIME`.
+A variable is a column's name or position, `RESPONSE` or `TIME`. A column may enter in several ways,
+as in ``spline("day") + fourier("day", 7)``.
 
 Examples
 --------
@@ -248,7 +249,8 @@ def fourier(variable: Name, period: float, harmonics: int = 3) -> Terms:
 def factor(variable: Name) -> Terms:
     """All functions of a variable's categories, or of its distinct numbers.
 
-    Its main effect is not penalised, so it suits a few well-filled levels, such as a trial's arms.
+    Neither its main effect nor its products with lines and factors are shrunk, so it suits a few
+    well-filled levels, such as a trial's arms.
     """
     return _single("factor", variable)
 

@@ -86,6 +86,14 @@ def test_an_arm_without_events_gets_the_likelihood_ratio():
     assert "no single maximum in arm" in repr(model.coef_table())
 
 
+def test_one_effect_without_a_maximum_leaves_the_others_unshrunk(cars):
+    rows = cars.assign(odd=cars.carb == 8)
+    model = SplineClassifier(linear("wt") + linear("hp") + factor("odd")).fit(rows, rows.am)
+    scores = (rows.am - model.predict_proba(rows)[:, 1]) @ stats.zscore(rows[["wt", "hp"]])
+    assert_allclose(scores, 0, atol=1e-6)
+    assert "no single maximum in odd," in repr(model.coef_table())
+
+
 @pytest.mark.parametrize("terms", [None, linear("wt") + factor("am") + spline("hp")], ids=repr)
 def test_a_coefficient_has_one_p_value(terms, cars):
     model = SplineRegressor(terms).fit(cars[["wt", "am", "hp"]], cars.mpg)
@@ -142,3 +150,17 @@ def test_a_trend_and_two_seasons_of_one_date(monotone):
 def test_the_time_of_a_hazard_has_one_margin(cars):
     with pytest.raises(ValueError, match="of a hazard has two different margins"):
         SplineHazard(spline(TIME) + linear(TIME)).fit(cars, survival_target(cars.mpg, cars.am))
+
+
+@pytest.mark.parametrize("estimator", [SplineRegressor, SplineClassifier, SplineCox, SplineHazard])
+def test_columns_that_no_term_uses_change_nothing(estimator):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=100).repeat(3), "arm": np.arange(300) // 150})
+    time = rng.exponential(np.exp(X.x))
+    y = {SplineRegressor: time, SplineClassifier: time > 1}.get(estimator)
+    y = survival_target(time, time < 3) if y is None else y
+    wide = X.assign(date=pd.date_range("2020", periods=300), id=range(300), gap=np.nan, text="a")
+    model = estimator(linear("x") * factor("arm"))
+    narrow, other = (model.fit(table, y).coef_table() for table in (X, wide))
+    for heading in "coef", "std err", "p":
+        assert_array_equal(narrow[heading], other[heading])

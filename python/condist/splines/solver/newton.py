@@ -32,6 +32,8 @@ _LAST_DECREMENT = 1e-4
 #: Free effects come within 0.0001 standard errors of a maximum in a few of Newton's steps. If there
 #: is none, each step cuts the decrement only by the factor e.
 _EXACT_DECREMENT, _FREEING_STEPS = 1e-8, 10
+#: By then, a coefficient that has a maximum moves less than this share of what the others do.
+_AT_REST = 1e-3
 #: An unpenalised fit ends with a step that moves the function by less than this.
 _LAST_STEP = 1e-7
 #: Directions with this share of the largest information are taken to have none.
@@ -99,13 +101,16 @@ def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> 
     guess = objective.guess if strength is None else penalty.fixed(strength)
     smoother = Smoother(penalty, at.information, objective.size, objective.least_dispersion, guess)
     is_near = objective.is_quadratic or objective.guess is not None
+    dispersion = 0.0
     for iteration in range(_MAX_ITERATIONS):
         # Smoothing is chosen on the quadratic approximation, which holds only near a maximum.
         is_free = strength is None and iteration < _SMOOTHING_ITERATIONS
         trial = (smoother.improved if is_free and is_near else smoother.held)(at, coefficients)
         promise, exact = trial.step.decrement, _LAST_DECREMENT * trial.dispersion
         is_last = promise < _SETTLED * np.sqrt(2 * len(coefficients)) * trial.dispersion
-        is_last &= is_near or not is_free
+        # In a perfect fit the penalty is all of the deviance, and both are still falling.
+        is_last &= (is_near and trial.dispersion > dispersion / 2) or not is_free
+        dispersion = trial.dispersion
         ascent = Ascent(objective.evaluate, objective.size, trial.diagonal)
         enough = exact if is_last else _ENOUGH * promise
         reached = ascent.climb(coefficients, at, trial.step.solve, enough)
@@ -139,22 +144,23 @@ def maximise(objective: Objective, penalty: Penalty, strength: float | None) -> 
 def _freed(
     objective: Objective, trial: Trial, ridge: Floats, coefficients: Floats
 ) -> tuple[Floats, Derivatives, Step, Floats] | None:
-    """The maximum without the free effects' prior, or None if there is none, or no other."""
+    """The maximum without the prior of each free effect that has one, or None for no change."""
     pull = ridge * coefficients
     if objective.least_dispersion == 0 or pull @ trial.step.solve(pull) < _EXACT_DECREMENT:
         return None
-    diagonal = trial.diagonal - (1 - TRACE) * ridge
+    diagonal, point = trial.diagonal - (1 - TRACE) * ridge, coefficients
     for _ in range(_FREEING_STEPS):
         with np.errstate(all="ignore"):
-            at = objective.evaluate(coefficients, True)
+            at = objective.evaluate(point, True)
         if not is_finite(at):
-            break
-        step = newton_step(at, coefficients, diagonal)
-        coefficients = coefficients + step.direction
+            return None
+        step = newton_step(at, point, diagonal)
+        point = point + step.direction
         if step.decrement < _EXACT_DECREMENT:
-            value = at.value + at.gradient @ step.direction
-            return coefficients, at._replace(value=value), step, diagonal
-    return None
+            return point, at._replace(value=at.value + at.gradient @ step.direction), step, diagonal
+    # The coefficients that are still running keep their prior, and the others try again.
+    speeds = np.abs(step.direction) * (ridge > 0)
+    return _freed(objective, trial, ridge * (speeds < _AT_REST * speeds.max()), coefficients)
 
 
 def _maximise_unpenalised(objective: Objective, penalty: Penalty, at: Derivatives) -> Solution:
