@@ -32,7 +32,9 @@ class ProportionalHazardsDistributions(SurvivalSteps, kind="cox_forecast"):
         return self.times
 
     def _cumulative_hazard(self, t: Floats) -> Floats:
-        return self.risks * self.baseline[self.times.searchsorted(t, side="right")]
+        # A time that the rows share is looked up once.
+        times = t[:, :1] if t.strides[1] == 0 else t
+        return self.risks * self.baseline[self.times.searchsorted(times, side="right")]
 
     def _cdf(self, y: Floats) -> Floats:
         return np.where(y == np.inf, 1.0, -np.expm1(-self._cumulative_hazard(y)))

@@ -28,7 +28,8 @@ def anova(*models: SplineModel[Any]) -> Summary:
         raise TypeError("anova takes two or more fitted spline models.")
     if len({(type(m), m._eta_name, getattr(m, "family", ""), m._model.rows) for m in models}) > 1:
         raise ValueError("The models must be of one kind and family, and fitted to the same rows.")
-    ordered = sorted(models, key=lambda model: model._function.space.dimension)
+    # Automatic knots can make a model with fewer terms the larger.
+    ordered = sorted(models, key=lambda m: (len(m._function.space.slices), len(m._model.freedom)))
     tests = [
         (np.nan,) * 3,
         *(_test(a._model, b._model, b._error_freedom) for a, b in pairwise(ordered)),

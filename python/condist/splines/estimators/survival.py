@@ -74,12 +74,10 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
         self, X: Table, times: ArrayLike, confidence: float = 0.95, *, average: bool = False
     ) -> dict[Any, Band]:
         """For each cause, the limits of `predict_incidence`, as in `predict_survival_band`."""
-        bands, matrix, at = {}, self._read_table(X), as_times(times)[:, 0]
-        for k, cause in enumerate(causes := self._competing().causes):
-            risks = self._all_causes(matrix).incidence(at)[cause]
-            low, high = self._band(
-                matrix, at, 1 - risks, np.eye(len(causes))[k], confidence, average
-            )
+        count, matrix, at = len(self._competing().causes), self._read_table(X), as_times(times)
+        bands, curves = {}, self._all_causes(matrix).incidence(at)
+        for is_counted, (cause, risks) in zip(np.eye(count), curves.items(), strict=True):
+            low, high = self._band(matrix, at[:, 0], 1 - risks, is_counted, confidence, average)
             bands[cause] = 1 - high, 1 - low
         return bands
 
