@@ -50,7 +50,9 @@ def test_damaged_trees_are_refused():
 
 def test_boosting_on_few_values_is_scikit_learns():
     cells, weights, is_held = X.round(1), RNG.uniform(0.5, 2, len(X)), np.arange(len(X)) >= 4000
-    booster = _core.Booster(cells.ravel(), [False] * 3, Y, weights, is_held, 0.3, 6, 0, 1, 1, 0, np.inf, 0)
+    booster = _core.Booster(
+        cells.ravel(), [False] * 3, Y, weights, is_held, 0.3, 6, 0, 1, 1, 0, np.inf, 0
+    )
     errors = booster.grow(20)
     options = {"max_leaf_nodes": 6, "max_depth": None, "init": "zero", "learning_rate": 0.3}
     peer = GradientBoostingRegressor(n_estimators=20, **options)

@@ -11,6 +11,7 @@ from condist.data.censoring import KaplanMeier, is_survival, read_right_censored
 from condist.distributions import Distributions
 from condist.distributions.base import SLAB
 from condist.distributions.competing import FirstEventDistributions, place_of
+from condist.distributions.derived import ConcatenatedDistributions
 from condist.metrics.observations import Observations, check_forecast
 from condist.weighting import Atoms, Weighting, find_atoms, is_named, scale_of
 
@@ -95,6 +96,11 @@ class CensoredTimes(NamedTuple):
 
 
 def incidence_of(forecast: Distributions, cause: Any, times: Floats) -> Floats:
+    if isinstance(forecast, ConcatenatedDistributions):
+        risks = np.empty((len(forecast), len(times)))
+        for part, rows in zip(forecast.parts, forecast._members, strict=False):
+            risks[rows] = incidence_of(part, cause, times)
+        return risks
     if not isinstance(forecast, FirstEventDistributions):
         raise TypeError("A score of a cause needs the forecast of a model with competing risks.")
     place_of(cause, forecast.causes)

@@ -46,7 +46,7 @@ def life_tables(y: ArrayLike, by: ArrayLike | None) -> dict[str, LifeTable]:
     if groups.shape != rows.stop.shape:
         raise ValueError(f"by has shape {groups.shape}, but y has {len(rows.stop)} rows.")
     cells, places = distinct_cells(groups, "by")
-    keys: list[Any] = [(is_missing(c), "missing" if is_missing(c) else c) for c in cells]
+    keys: list[Any] = [(2, "missing") if is_missing(c) else (isinstance(c, str), c) for c in cells]
     times, tables = np.unique(rows.stop), {}
     for key in sorted({*keys}):
         is_own = np.array([own == key for own in keys])[places]

@@ -15,9 +15,9 @@ from condist.splines.space.tensor import Space
 def anova(*models: SplineModel[Any]) -> Summary:
     """Test each of some nested spline models against the one before it.
 
-    The test is the likelihood ratio's, or the F test if the family has a dispersion. With sandwich
-    errors, as under weights or groups, it is Wald's test of what the larger model adds. It is
-    approximate for penalised terms. ``summary()`` has the tests of random effects.
+    The test is the likelihood ratio's, or the F test if the family has one dispersion. With
+    sandwich errors or a ``scale``, it is Wald's test of the terms that the larger model adds to
+    eta. It is approximate for penalised terms, and cautious for the variance of a random effect.
 
     Parameters
     ----------
@@ -28,8 +28,7 @@ def anova(*models: SplineModel[Any]) -> Summary:
         raise TypeError("anova takes two or more fitted spline models.")
     if len({(type(m), m._eta_name, getattr(m, "family", ""), m._model.rows) for m in models}) > 1:
         raise ValueError("The models must be of one kind and family, and fitted to the same rows.")
-    # Automatic knots can make a model with fewer terms the larger.
-    ordered = sorted(models, key=lambda m: (len(m._function.space.slices), len(m._model.freedom)))
+    ordered = sorted(models, key=lambda model: _size(model._model))
     tests = [
         (np.nan,) * 3,
         *(_test(a._model, b._model, b._error_freedom) for a, b in pairwise(ordered)),
@@ -44,10 +43,19 @@ def anova(*models: SplineModel[Any]) -> Summary:
     return Summary("Tests of nested models", columns | tested)
 
 
+def _size(fit: Fit[Any]) -> tuple[int, float]:
+    """Terms count first, since automatic knots can make a model with fewer of them the larger."""
+    return len(fit.function.space.slices), len(fit.freedom) + fit.extra_parameters
+
+
 def _test(small: Fit[Any], large: Fit[Any], freedom: float) -> tuple[float, float, float]:
     function, is_added = large.function, _added(small.function.space, large.function.space)
     shares = [np.clip(f, 0, 1) for f in (small.freedom, large.freedom)]
-    if large.clusters or large.effect or small.effect or getattr(large.context, "scale", None):
+    has_scale = getattr(large.context, "scale", None) is not None
+    extra = large.extra_parameters - small.extra_parameters
+    if not is_added.any() and (large.clusters or extra <= 0):
+        raise ValueError("The larger model adds nothing that can be tested. Compare aic_.")
+    if large.clusters or (has_scale and is_added.any()):
         values, covariance = function.coefficients[is_added], function.covariance[is_added]
         unit = np.sqrt(np.maximum(covariance[:, is_added].diagonal(), 1e-300))
         correlation = covariance[:, is_added] / np.outer(unit, unit)
@@ -55,11 +63,13 @@ def _test(small: Fit[Any], large: Fit[Any], freedom: float) -> tuple[float, floa
         degrees = shares[1][is_added].sum()
     else:
         statistic = 2 * (large.log_likelihood - small.log_likelihood) / large.weight_unit
-        if np.isfinite(freedom):
+        if large.effect or has_scale:
+            statistic, freedom = statistic / (large.parameter_price or 1), np.inf
+        elif np.isfinite(freedom):
             gain = small.context.deviance - large.context.deviance
             statistic = gain / large.context.dispersion / large.weight_unit
         # A coefficient that keeps the share s of its estimate gains 2 s - s^2 by chance.
-        degrees = shares[1] @ (2 - shares[1]) - shares[0] @ (2 - shares[0])
+        degrees = shares[1] @ (2 - shares[1]) - shares[0] @ (2 - shares[0]) + extra
     statistic, degrees = max(float(statistic), 0), max(float(degrees), 1)
     return statistic, degrees, f_tail(statistic / degrees, degrees, freedom)
 
@@ -82,6 +92,4 @@ def _added(small: Space, large: Space) -> Any:
         if (own := known.pop(frozenset(margin.label for margin in margins), None)) is not None:
             is_new[tuple(slice(own[margin.label]) for margin in margins)] = False
         marks.append(is_new.ravel())
-    if not (is_added := np.concatenate(marks)).any():
-        raise ValueError("The models have the same fixed effects, so there is nothing to test.")
-    return is_added
+    return np.concatenate(marks)

@@ -73,9 +73,16 @@ class DoubleRegression:
             if move < _EXACT or (self.penalty is None and (move < _SETTLED * error or move > last)):
                 break
         noise, value = fit.context, fit.log_likelihood
-        if terms is None or not noise.family.is_quadratic:
-            forecast = noise.family.distributions(_means(fit, data), dispersions)
-            value = -data.weight_unit * data.total(forecast.log_score(data.target))
+
+        def height(own: Floats | float) -> float:
+            forecast = noise.family.distributions(_means(fit, data), own)
+            return -data.weight_unit * data.total(forecast.log_score(data.target))
+
+        if fit.effect is None:
+            value = height(dispersions)
+        elif terms is None:
+            # Random effects are integrated out of the fit's own, so only the gain can be added.
+            value += height(dispersions) - height(noise.dispersion)
         # Each degree of the scale's freedom has its share of the residuals.
         freedom = min(noise.freedom, max((data.size - fit.edf) / max(scale.edf, 1), 1))
         return replace(
