@@ -217,7 +217,7 @@ class SplineModel[Context](Estimator[Fit[Context]], ABC):
 
     def _select(self, likelihood: Likelihood[Any], terms: Terms | None = None) -> Fit[Any]:
         fit = select(likelihood, terms or self.terms, self._strength)
-        if self._strength is None:
+        if self._strength is None and not np.isin(fit.freedom.round(3), (0, 1)).all():
             note = f"The data chose the shrinkage, which leaves {fit.edf:.3g} degrees of freedom."
             fit = replace(fit, notes=(*fit.notes, note))
         return replace(fit, rows=float(likelihood.data.counts.sum()))
