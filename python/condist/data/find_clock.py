@@ -16,6 +16,9 @@ from condist.data.outliers import WILD_SHARE, inner_range
 from condist.data.schema import position_of
 from condist.data.training import TrainingTable
 
+#: A column of dates with more gaps than this tells of some rows only, as a date of death does.
+_MOST_MISSING = 0.1
+
 
 def find_clock(
     time: str | int | None,
@@ -64,7 +67,9 @@ def _first_dates(
 ) -> tuple[Clock, Floats] | None:
     for clock, values in _dates(table, index):
         is_gap = ~np.isfinite(values := values[kept])
-        if is_gap.mean() <= WILD_SHARE and (used is None or clock.column in (None, *used)):
+        if is_gap.mean() <= (WILD_SHARE if clock.column is None else _MOST_MISSING) and (
+            used is None or clock.column in (None, *used)
+        ):
             return clock, np.where(is_gap, np.median(values[~is_gap]), values)
     return None
 

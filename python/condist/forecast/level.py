@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from condist._typing import Floats, Integers, Table
@@ -68,6 +69,8 @@ class Level(Record, kind="level"):
     #: Whether the level's error has the shape of each forecast, and is not normal.
     keeps_shape: bool = False
     dependence: Dependence | None = None
+    #: The column that marks a missing time.
+    gap: int | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -76,7 +79,10 @@ class Level(Record, kind="level"):
         units = np.unique(data.matrix[:, clock.series], axis=0) if clock.series else None
         # Over a few years, a curve of the season can fit a wandering level. The far layer cannot.
         zeroed = tuple(j for j, label in enumerate(labels) if label.endswith(": season"))
-        return cls(clock, span_of(data.times), units, clock.span and clock.span[1], zeroed=zeroed)
+        marker = f"{data.schema.time_label} is missing"
+        gap = labels.index(marker) if marker in labels else None
+        reference = clock.span and clock.span[1]
+        return cls(clock, span_of(data.times), units, reference, zeroed=zeroed, gap=gap)
 
     def fitted(self, data: Dataset, latent: Latent, *, is_mixed: bool = True) -> Self:
         """Unless ``is_mixed``, rows among the fitted times keep the model's own forecast."""
@@ -124,12 +130,16 @@ class Level(Record, kind="level"):
         """Neighbouring times are merged, until there are at most so many."""
         scaled = self._scaled(data.times)
         times, ranks = np.unique(scaled.clip(0, 1), return_inverse=True)
-        # A stray time, such as the year 9999, says nothing of the level at the nearest end.
-        weights = data.row_weights * np.where(times[ranks] == scaled, 1, 1e-9)
+        # A missing time says nothing of the level, and nor does a stray one such as the year 9999.
+        is_known = (times[ranks] == scaled) & ~self._lacks_time(data.matrix)
+        weights = data.row_weights * np.where(is_known, 1, 1e-9)
         if len(times) > most:
             bins = np.unique_inverse(np.floor((1 - times) * (most - 1e-6))).inverse_indices
             times = (np.bincount(bins, times) / np.bincount(bins))[bins]
         return Places(self._units(data.matrix), times[ranks], weights, float(data.counts.sum()))
+
+    def _lacks_time(self, matrix: Floats) -> NDArray[np.bool_]:
+        return np.zeros(len(matrix), bool) if self.gap is None else matrix[:, self.gap] > 0
 
     def _scaled(self, times: Floats) -> Floats:
         return (times - self.ends[0]) / (self.ends[1] - self.ends[0])
@@ -163,7 +173,9 @@ class Level(Record, kind="level"):
         """For rows with these centres of the model's own. Those without a time stay as they are."""
         # The level may have been fitted to later rows than the model, which knows the earlier ones.
         is_skipped = ((self.clock.span or self.ends)[0] <= times) & (times < self.ends[0])
-        is_known = ~(np.isnan(times) | (is_skipped & (self.near is not None)))
+        is_known = ~(
+            np.isnan(times) | self._lacks_time(matrix) | (is_skipped & (self.near is not None))
+        )
         times, ones = np.where(is_known, times, np.mean(self.ends)), np.ones(len(times))
         harmonics = np.vstack([np.empty((0, len(times))), *self.clock.calendar.harmonics(times)])
         place = self._scaled(times), self._units(matrix), harmonics

@@ -25,8 +25,8 @@ class Settings(NamedTuple):
     #: Normal priors on the logs of the variances, relative to that of the values, and of the lives:
     #: the passing part and its life, the slope and its life, the first level and the random walk,
     #: the noise of a time and that of a row.
-    centres: tuple[float, ...] = (-2, 1, -1, 0, 0, -1, -4, -1)
-    spreads: tuple[float, ...] = (3, 1, 3, 2, 2, 4, 4, 4)
+    centres: tuple[float, ...] = (-2, 1, -1, 0, 0, 0, -4, -1)
+    spreads: tuple[float, ...] = (3, 1, 3, 2, 2, 3, 4, 4)
     odds_of_no_change: float = 10
     #: The importance sampler's points in each round, its rounds, and the draws that it keeps.
     points: int = 256
@@ -114,7 +114,7 @@ def _sampled(design: Design, regressions: tuple[int, ...], size: float) -> Poste
     """Adaptive importance sampling of the variances, with least squares before some rounds."""
     cells, prior, normals = design.cells, Prior.of(design.cells), _normals()
     (sampled, series), centre = _latest(cells), np.zeros(len(prior.centres))
-    covariance, average = np.eye(len(centre)), prior.models(centre)
+    covariance, best = np.eye(len(centre)), prior.models(centre)
     rest = design.less(np.zeros(len(design.groups)))
 
     def log_weights(models: Floats) -> Floats:
@@ -124,10 +124,10 @@ def _sampled(design: Design, regressions: tuple[int, ...], size: float) -> Poste
         return np.nan_to_num(logs, nan=-1e300)
 
     for turn in range(SETTINGS.rounds):
-        rest = design.less(*design.solved(average)) if turn in regressions else rest
+        rest = design.less(*design.solved(best, turn > 0)) if turn in regressions else rest
         points = centre + normals @ (root := np.linalg.cholesky(covariance)).T
         shares = _tempered(logs := log_weights(models := prior.models(points)))
-        centre, average = shares @ points, shares @ models
+        centre, best = shares @ points, models[shares.argmax()]
         covariance = (covariance + 2 * (shares * (points - centre).T) @ (points - centre)) / 3
 
     # Each model has a twin whose level never moves.
@@ -186,7 +186,7 @@ class Design:
             _without_outliers(contrast @ self.means, self.cells.units), squares, coefficients, cost
         )
 
-    def solved(self, model: Floats) -> tuple[Floats, float]:
+    def solved(self, model: Floats, is_shrunk: bool) -> tuple[Floats, float]:
         """Ridge regression, with each group's penalty by MacKay's (1992) updates.
 
         A group pays for one more degree of freedom than it has, so that a weak one vanishes.
@@ -195,8 +195,8 @@ class Design:
         _core.kalman_whiten(self.cells.series, model, white)
         products = white @ white.T + self.within / model[-1]
         gram, cross = products[:-1, :-1], products[:-1, -1]
-        precisions = np.ones(self.groups[-1] + 1)
-        for _ in range(SETTINGS.rounds * 2):
+        precisions = np.full(self.groups[-1] + 1, 1e-3)
+        for _ in range(SETTINGS.rounds * 2 if is_shrunk else 1):
             prior = precisions[self.groups] + 1e-10 * gram.diagonal()
             covariance = np.linalg.inv(gram + np.diag(prior))
             coefficients, kept = covariance @ cross, 1 - prior * covariance.diagonal()

@@ -35,7 +35,7 @@ def with_series(data: Dataset, named: Sequence[str | int] | None) -> Dataset:
 
 def _find_series(data: Dataset) -> tuple[int, ...]:
     """Columns of labels or whole numbers that, with the time, identify the rows of a panel."""
-    if data.clock is None or data.time is None or data.groups is not None:
+    if data.clock is None or data.time is None:
         return ()
     times = np.unique_inverse(data.time).inverse_indices
     # Copies of a row do not count against a panel.

@@ -66,7 +66,7 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
     weight_type : {"relative", "frequency"}, default="relative"
         Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.
     time : "auto", column or None, default="auto"
-        The column that orders the rows. "auto" is the first column of dates with at most 2%
+        The column that orders the rows. "auto" is the first column of dates with at most 10%
         missing, or else the dates in a pandas index.
     series : "auto", column, list of columns or None, default="auto"
         The units of a panel, each of which has its own level and trend. "auto" takes columns that,

@@ -19,7 +19,7 @@ _PARAMETERS = {
     Whether the scale of ``sample_weight`` has no effect, or the weights count copies of rows.""",
     "time": """\"auto", column or None, default="auto"
     The column that orders the rows, so that smoothing and errors allow for dependence between
-    neighbours. "auto" is the first column of dates with at most 2% missing, or else a pandas index
+    neighbours. "auto" is the first column of dates with at most 10% missing, or else a pandas index
     of dates.""",
     "series": """\"auto", column, list of columns or None, default="auto"
     The units of a panel, each of which has its own level and trend. "auto" takes columns that, with
