@@ -17,6 +17,8 @@ class Places(NamedTuple):
     times: Floats
     weights: Floats
     size: float
+    #: How many times each of these stands for.
+    merged: float = 1.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)

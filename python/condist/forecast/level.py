@@ -133,10 +133,11 @@ class Level(Record, kind="level"):
         # A missing time says nothing of the level, and nor does a stray one such as the year 9999.
         is_known = (times[ranks] == scaled) & ~self._lacks_time(data.matrix)
         weights = data.row_weights * np.where(is_known, 1, 1e-9)
-        if len(times) > most:
+        if (count := len(times)) > most:
             bins = np.unique_inverse(np.floor((1 - times) * (most - 1e-6))).inverse_indices
             times = (np.bincount(bins, times) / np.bincount(bins))[bins]
-        return Places(self._units(data.matrix), times[ranks], weights, float(data.counts.sum()))
+        size, merged = float(data.counts.sum()), max(count / most, 1)
+        return Places(self._units(data.matrix), times[ranks], weights, size, merged)
 
     def _lacks_time(self, matrix: Floats) -> NDArray[np.bool_]:
         return np.zeros(len(matrix), bool) if self.gap is None else matrix[:, self.gap] > 0

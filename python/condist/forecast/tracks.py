@@ -49,6 +49,7 @@ class Tracks(Record, kind="tracks"):
         times: Floats,
         weights: Floats,
         size: float,
+        merged: float,
         values: Floats,
         regressors: list[Floats],
     ) -> tuple[Self, Posterior, Smoothed]:
@@ -60,11 +61,11 @@ class Tracks(Record, kind="tracks"):
             calm = weights / _restlessness(cells, values)[units]
             by_time = Cells.of(0 * units, times, calm * (weights.mean() / calm.mean()))
             deviations = values - by_time.means(values)[by_time.owners]
-            own, found = _smoothed(cells, posterior(cells, deviations, [], size))
+            own, found = _smoothed(cells, posterior(cells, deviations, [], size), merged)
             weights = by_time.row_weights
         cells = Cells.of(0 * units, times, weights)
         fitted = posterior(cells, values - found.held_out, regressors, size)
-        shared, more = _smoothed(cells, fitted)
+        shared, more = _smoothed(cells, fitted, merged)
         return cls(shared, own), fitted, Smoothed(*np.add(found, more))
 
     def at(self, times: Floats, units: Integers) -> Floats:
@@ -84,12 +85,14 @@ def _restlessness(cells: Cells, values: Floats) -> Floats:
     return (sums + (sums.sum() + 1e-12) / max(len(units), 1)) / (counts + 1)
 
 
-def _smoothed(cells: Cells, fitted: Posterior) -> tuple[Track, Smoothed]:
+def _smoothed(cells: Cells, fitted: Posterior, merged: float) -> tuple[Track, Smoothed]:
+    # Means over several times understate the steps of a random walk (Working, 1960).
+    models = fitted.models * [1, 1, 1, 1, 1, 3 / (2 + merged**-2), 1, 1]
     units, times, distances, seen = _knots(cells)
     weights, values = np.zeros((2, len(times)))
     weights[seen], values[seen] = cells.weights, fitted.values
     sums, squares = np.zeros((len(times), 4)), np.zeros(len(times))
-    for model, scales in zip(fitted.models, fitted.scales, strict=True):
+    for model, scales in zip(models, fitted.scales, strict=True):
         found = _core.kalman_smooth(
             as_series(units, times - times.min(), weights), model, values
         ).reshape(-1, 5)
@@ -98,8 +101,8 @@ def _smoothed(cells: Cells, fitted: Posterior) -> tuple[Track, Smoothed]:
         usual = np.bincount(cells.units, unknown) / np.bincount(cells.units)
         found[:, 1] = (found[:, 1] - usual[units]) * scales[units]
         sums, squares = sums + found[:, :4], squares + found[:, 0] ** 2
-    mean, variance, lasting, errors = sums.T / len(fitted.models)
-    variance = np.maximum(variance + squares / len(fitted.models) - mean**2, 0) * (distances > 0)
+    mean, variance, lasting, errors = sums.T / len(models)
+    variance = np.maximum(variance + squares / len(models) - mean**2, 0) * (distances > 0)
     keys, table = times + 4 * REACH * units, np.array([mean, variance, distances])
     if units.any():
         # A new unit's level is one of theirs, at any time.
@@ -107,9 +110,7 @@ def _smoothed(cells: Cells, fitted: Posterior) -> tuple[Track, Smoothed]:
         keys = np.append(keys, 4 * REACH * (units[-1] + 0.5))
         table = np.column_stack([table, new])
     rows = seen[cells.owners]
-    return Track(keys, table, fitted.models.mean(axis=0)), Smoothed(
-        lasting[rows], (values - errors)[rows]
-    )
+    return Track(keys, table, models.mean(axis=0)), Smoothed(lasting[rows], (values - errors)[rows])
 
 
 def _knots(cells: Cells) -> tuple[Integers, Floats, Floats, Integers]:
