@@ -82,7 +82,7 @@ MODELS = {
         condist.DistributionalIndexRegressor(method="score", calibrate=False),
         "count",
     ),
-    "learned": (condist.LearnedIndexRegressor(cv=2), "positive"),
+    "learned": (condist.LearnedIndexRegressor(cv=2, effort=0.1), "positive"),
     "isotonic": (condist.IsotonicDistributionalRegressor(calibrate=True), "real"),
     "monotone": (condist.MonotoneIndexRegressor(effort=0.1), "real"),
     "gaussian": (condist.SplineRegressor(), "real"),
@@ -93,7 +93,7 @@ MODELS = {
     "hazard": (condist.SplineHazard(), "censored"),
     "cox": (condist.SplineCox(), "censored"),
     "censored_linear": (condist.DistributionalIndexRegressor(effort=0.1), "censored"),
-    "censored_learned": (condist.LearnedIndexRegressor(cv=2), "censored"),
+    "censored_learned": (condist.LearnedIndexRegressor(cv=2, effort=0.1), "censored"),
     "censored_isotonic": (condist.IsotonicDistributionalRegressor(), "censored"),
 }
 folder = Path(__file__).with_name(f"format_{FORMAT}") / "combined"

@@ -77,9 +77,9 @@ class Coding:
         """The features of some rows, which rest neither on their own fold nor on this one."""
         table, folds = self.table[rows].copy(), self.folds[rows]
         for j, (codes, sums, prior) in self.tallies.items():
-            is_seen = 1 - np.eye(len(sums))
-            is_seen[:, [] if fold is None else fold] = 0
-            table[:, j : j + 2] = _shrunk_means(np.tensordot(is_seen, sums, 1), prior)[
+            others = sums.copy()
+            others[[] if fold is None else fold] = 0
+            table[:, j : j + 2] = _shrunk_means(others.sum(axis=0) - others, prior)[
                 folds, codes[rows]
             ]
         return table

@@ -17,8 +17,8 @@ from condist.trees.task import Task
 type Singles = NDArray[np.float32]
 
 _ROUNDS = 10
-#: Only this many categories of a column get an input of their own.
-_MOST_CATEGORIES = 64
+#: These bound the inputs: the categories of a column, and the pieces of all numbers.
+_MOST_CATEGORIES, _MOST_PIECES = 64, 384
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -77,6 +77,7 @@ def _inputs(task: Task, pieces: int) -> Singles:
     """Each number whole and in pieces (Gorishniy and others, 2022), and categories' indicators."""
     some = task.rng.permutation(len(task.target))[: task.settings.probes]
     table = task.coding.without(None, some).astype(np.float32)
+    pieces = int(np.clip(_MOST_PIECES // max(len(task.coding.having("number")), 1), 1, pieces))
     # The first input is idle, and serves a table that has no other.
     inputs = [(0, 0.0, 0.0, 0.0, 0.0)]
     for j in task.coding.having("number", "mean", "evidence").tolist():
