@@ -1,6 +1,6 @@
 """The arguments of ``fit``, read once."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -65,14 +65,19 @@ class Dataset:
         time: str | int | None = None,
         series: Collection[str | int] = (),
         offset_column: str | int | None = None,
+        size_column: Mapping[str, str | int] = {},
         uses: Callable[[list[str]], Collection[int]] | None = None,
     ) -> Self:
-        """``uses`` gives the positions of the columns that the model needs, from all labels."""
+        """``uses`` gives the positions of the columns that the model needs, from all labels.
+
+        ``size_column`` maps a parameter to a column that, like the offset's, is never missing.
+        """
         given = {"y": y, "sample_weight": sample_weight, "groups": groups, "offset": offset}
         check_aligned({"X": X} | given)
         columns = take_apart(X, allow_vector)
         labels = labels_of(columns.names, columns.shape[1])
         complete = () if offset_column is None else (position_of(offset_column, labels, "offset"),)
+        complete += tuple(position_of(own, labels, name) for name, own in size_column.items())
         named = [labels.index(str(name)) for name in (time, *series) if name in labels]
         named += [name for name in (time, *series) if isinstance(name, int)]
         used = (
@@ -118,7 +123,7 @@ class Dataset:
             unit,
             kept("groups", _group_numbers),
             times,
-            matrix[:, complete[0]].copy() if complete else kept("offset", as_vector),
+            kept("offset", as_vector) if offset_column is None else matrix[:, complete[0]].copy(),
             rows,
         )
 

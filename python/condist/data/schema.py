@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from condist._typing import Floats, Integers, Table
 from condist._warn import warn
@@ -134,6 +135,39 @@ class Schema(Record, kind="schema"):
                 "Those rows get the forecast of an average value there."
             )
         return matrix.T
+
+    def marked_gaps(self, matrix: Floats) -> NDArray[np.bool_]:
+        """The missing cells of X that the matrix tells, in the columns that had some at the fit."""
+        found = np.zeros((len(matrix), self.width), bool)
+        found[:, list(self.gaps)] = matrix[:, self.width : self.width + len(self.gaps)] > 0
+        for j, known in enumerate(self.levels):
+            if known and known[-1] == coding.MISSING:
+                found[:, j] = matrix[:, j] == len(known) - 1
+        return found
+
+    def gaps_in(self, X: Table, matrix: Floats) -> NDArray[np.bool_]:
+        """The missing cells of X. A column is read again only if it holds its stand-in."""
+        found, own = self.marked_gaps(matrix), matrix[:, : self.width]
+        if len(suspects := np.flatnonzero((own == self._stand_ins).any(axis=0))):
+            columns = take_apart(X, self.width == 1, is_new=True)
+            names = columns.names if self.names else None
+            for j in suspects.tolist():
+                place = names.index(self.labels[j]) if names else j
+                found[:, j] = np.isnan(self._column(columns, place, j))
+        return found
+
+    @cached_property
+    def _stand_ins(self) -> Floats:
+        """What a missing value becomes in each column that does not mark it, and else NaN."""
+        found = np.full(self.width, np.nan)
+        for j, known in enumerate(self.levels[: self.width]):
+            if (
+                self.kinds[j] != "unused"
+                and j not in self.gaps
+                and coding.MISSING not in (known or ())
+            ):
+                found[j] = len(known) if known else self.typical[j]
+        return found
 
     def filled(self, columns: Floats) -> Floats:
         """Fill the gaps of a transposed matrix in place, and mark them in its indicators."""

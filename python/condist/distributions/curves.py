@@ -142,6 +142,8 @@ class QuantileDistributions(WithDensity, WithAtoms, kind="quantile_forecast"):
         spreads = np.maximum(self.latent_spreads(), 1e-9 * np.sqrt(variances) + 1e-300)
         factors = np.hypot(np.sqrt(shares), np.sqrt(variances) / spreads)
         moves = np.column_stack([means + (1 - factors) * self.latent_centres(), factors])
+        if self.moves is not None:
+            moves = factors[:, None] * self.moves + moves * [1, 0]
         return replace(self, moves=moves, is_ordered=False)
 
     def mean(self) -> Floats:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 from scipy.stats import rankdata
 
@@ -13,7 +12,7 @@ from condist._typing import Floats, Integers, Table
 from condist.data import Dataset, Schema
 from condist.data.censoring import KaplanMeier, is_survival
 from condist.data.clock import Clock
-from condist.data.coding import MISSING
+from condist.forecast.gaps import Gaps
 from condist.forecast.level import Level
 from condist.storage import Record
 
@@ -49,6 +48,7 @@ class IndexModel[IndexType: Index, LinkType](Record, kind="index_model"):
     base: Base | None = None
     #: For an uncalibrated model of a series or of groups, the calibrated one.
     intervals: IndexModel[IndexType, LinkType] | None = None
+    gaps: Gaps | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -89,7 +89,7 @@ class ColumnIndex(Index, kind="column_index"):
     @classmethod
     def fit(cls, data: Dataset, sign: float, column: int = 0) -> Self:
         """Rows without a value go where the others' responses have the same mean rank."""
-        if not (is_gap := _are_gaps(data.matrix, data.schema, column)).any():
+        if not (is_gap := data.schema.marked_gaps(data.matrix)[:, column]).any():
             return cls(sign, None, column)
         z, weights, ranks = sign * data.matrix[:, column], data.row_weights, _ranks(data)
         knots, places = np.unique(z[~is_gap], return_inverse=True)
@@ -105,19 +105,10 @@ class ColumnIndex(Index, kind="column_index"):
             z = np.where(z == len(levels), np.arange(len(levels)) @ shares, z)
         if self.of_missing is None:
             return self.sign * z
-        return np.where(_are_gaps(matrix, schema, self.column), self.of_missing, self.sign * z)
+        return np.where(schema.marked_gaps(matrix)[:, self.column], self.of_missing, self.sign * z)
 
 
 def _ranks(data: Dataset) -> Floats:
     if not is_survival(y := data.target):
         return rankdata(y)
     return KaplanMeier.of(y["stop"], y["event"], data.row_weights).expected_levels(y["event"])
-
-
-def _are_gaps(matrix: Floats, schema: Schema, column: int) -> NDArray[np.bool_]:
-    levels = schema.levels[column] or ()
-    if MISSING in levels:
-        return matrix[:, column] == levels.index(MISSING)
-    if column in schema.gaps:
-        return matrix[:, schema.width + schema.gaps.index(column)] > 0
-    return np.zeros(len(matrix), bool)

@@ -22,6 +22,7 @@ from condist.forecast.answers import SurvivalForecaster, Totals, central_interva
 from condist.forecast.level import Level
 from condist.forecast.totals import with_group_share
 from condist.index.censored.link import SurvivalLink
+from condist.index.gaps import gaps_of, widened
 from condist.index.links import IsotonicLink, Link, OrderLink, calibrated_link
 from condist.index.model import Index, IndexFit, IndexModel
 from condist.index.over_time import Learn, followed, with_level
@@ -114,10 +115,12 @@ class IndexForecaster[IndexType: Index](
     def _forecast(self, model: IndexModel[IndexType, Link], X: Table) -> Distributions:
         link, matrix = model.link, self._read_table(X)
         if model.level is not None and isinstance(link, CalibratedLink):
-            return followed(model, model.level, X, matrix, self.n_jobs)
-        matrix = matrix if model.clock is None else model.clock.held(matrix)
-        z = model.index(X, matrix, model.schema, thread_count(self.n_jobs))
-        return link.forecast(z, matrix, self._rule(), self.n_jobs)
+            forecast: Distributions = followed(model, model.level, X, matrix, self.n_jobs)
+        else:
+            held = matrix if model.clock is None else model.clock.held(matrix)
+            z = model.index(X, held, model.schema, thread_count(self.n_jobs))
+            forecast = link.forecast(z, held, self._rule(), self.n_jobs)
+        return widened(forecast, model, X, matrix, self.n_jobs)
 
     @property
     def _schema_and_level(self) -> tuple[Schema, Level | None]:
@@ -147,6 +150,7 @@ class IndexForecaster[IndexType: Index](
         model = IndexModel(
             schema, fit.index, link, None, None, data.groups is not None, tuple(notes)
         )
+        model = replace(model, gaps=gaps_of(fit, link, self.n_jobs))
         if isinstance(link, IsotonicLink) and (has_level(held) or held.groups is not None):
             # Calibrating on first use would need the rows' times and groups.
             calibrated = replace(model, link=self._calibrated(fit))

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from condist._typing import Floats, Series, Table
-from condist.data import Schema, as_vector, check_aligned, check_choice
+from condist.data import Dataset, Schema, as_vector, check_aligned, check_choice
 from condist.data.arguments import as_array
 from condist.data.blank_rows import skips_blank_rows
 from condist.distributions import Distributions
@@ -17,7 +17,13 @@ from condist.forecast.answers import Totals, central_interval
 from condist.forecast.level import Level
 from condist.sampling.times import has_level
 from condist.splines.estimators.covariates import CovariateModel
-from condist.splines.estimators.unseen import outlook, predictive, with_level
+from condist.splines.estimators.sizes import (
+    read_size,
+    read_trials,
+    with_exposure,
+    with_likelihood_of_amounts,
+)
+from condist.splines.estimators.unseen import outlook, predictive, widened, with_gaps, with_level
 from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
 from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, InverseGaussian, Poisson
 from condist.splines.likelihoods.family import Family
@@ -31,6 +37,7 @@ _FAMILIES = {
     family.name: family()
     for family in (Gaussian, Poisson, Gamma, InverseGaussian, NegativeBinomial, Tweedie, Binomial)
 }
+_TWO_TRIALS = "The trials are a column of X, so they cannot also be given as an argument."
 _TWO_OFFSETS = "The offset is a column of X, so it cannot also be given as an argument."
 
 
@@ -56,6 +63,11 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         families. None is one dispersion for all rows. So is "auto", except that with the default
         terms and penalty it fits default terms if held-out rows clearly prefer them, and leaves
         the mean as it is.
+    exposure : column, optional
+        A positive column of X, such as the years of a policy. The response is a sum over it, so its
+        mean is in proportion to it, and in a family with a dispersion so is its variance.
+    trials : column, optional
+        For the binomial family, the column of X that holds each row's number of trials.
 
     Attributes
     ----------
@@ -78,8 +90,10 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
     array([0.841])
     """
 
-    # For a subclass that was saved before this was a parameter.
+    # For a subclass that was saved before these were parameters.
     scale: Terms | str | None = "auto"
+    exposure: str | int | None = None
+    trials: str | int | None = None
     scale_: SplineRegressor | None
 
     def __init__(
@@ -96,6 +110,8 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         series: Series = "auto",
         offset: str | int | None = None,
         scale: Terms | str | None = "auto",
+        exposure: str | int | None = None,
+        trials: str | int | None = None,
     ) -> None:
         super().__init__(
             terms,
@@ -110,6 +126,8 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         self.family = family
         self.offset = offset
         self.scale = scale
+        self.exposure = exposure
+        self.trials = trials
 
     def fit(
         self,
@@ -135,17 +153,68 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         if offset is not None and self.offset is not None:
             raise ValueError(_TWO_OFFSETS)
         check_aligned({"X": X, "trials": trials})
+        columns = {"offset_column": self.offset, "size_column": self._size_column(family, trials)}
         with self._running() as runner:
-            data = self._dataset(
-                X, y, sample_weight, groups=groups, offset=offset, offset_column=self.offset
-            )
+            data = self._dataset(X, y, sample_weight, groups=groups, offset=offset, **columns)
             _check_support(family, data.target)
-            if (sizes := _read_trials(family, trials, len(as_array(y, "y")))) is not None:
-                family, sizes = Binomial(True), sizes if data.rows is None else sizes[data.rows]
-            fit = self._with_scale(Regression(data, runner, family, sizes))
-            if (scale := fit.context.scale) is not None:
-                sizes = fit.context.dispersion / dispersions_of(scale, data.matrix)
-            return self._adopt(with_level(fit, data, sizes, is_mixed=not self.terms))
+            column = data.schema.complete[-1] if columns["size_column"] else None
+            own = None if column is None else read_size(data.schema, data.matrix, column)
+            if self.trials is not None:
+                family, own = Binomial(True), read_trials(family, own, len(data))
+            elif (sizes := read_trials(family, trials, len(as_array(y, "y")))) is not None:
+                family, own = Binomial(True), sizes if data.rows is None else sizes[data.rows]
+            fit, rows, sizes = self._fit_sized(Regression(data, runner, family), own)
+            noise = replace(fit.context, size_column=column, has_offset=data.offset is not None)
+            if noise.scale is not None:
+                sizes = noise.dispersion / dispersions_of(noise.scale, data.matrix)
+            fit = with_gaps(replace(fit, context=noise), rows, sizes)
+            return self._adopt(with_level(fit, rows, sizes, is_mixed=not self.terms))
+
+    def _size_column(self, family: Family, trials: ArrayLike | None) -> dict[str, str | int]:
+        if self.trials is not None and trials is not None:
+            raise ValueError(_TWO_TRIALS)
+        if self.exposure is not None and isinstance(family, Binomial):
+            raise ValueError("The binomial family takes trials, and no exposure.")
+        if self.exposure is not None and isinstance(self.scale, Terms):
+            raise ValueError(
+                "exposure and scale both set the dispersion. Use offset= for the log of the "
+                "exposure, and give that column a term in scale."
+            )
+        given = {"exposure": self.exposure, "trials": self.trials}
+        return {name: column for name, column in given.items() if column is not None}
+
+    def _fit_sized(
+        self, plain: Regression, sizes: Floats | None
+    ) -> tuple[Fit[Noise], Dataset, Floats | None]:
+        """The fit to rows of these sizes, those rows as it took them, and their precisions."""
+        data, family = plain.data, plain.family
+
+        def of_exposure(
+            rows: Dataset, exposure: Floats
+        ) -> tuple[Fit[Noise], Dataset, Floats | None]:
+            rows, precisions = with_exposure(rows, family, exposure)
+            fit = self._select(replace(plain, data=rows, trials=precisions))
+            if precisions is not None:
+                fit = with_likelihood_of_amounts(fit, rows, exposure)
+            return fit, rows, precisions
+
+        if self.exposure is not None and sizes is not None:
+            return of_exposure(data, sizes)
+        fit = self._with_scale(replace(plain, trials=sizes))
+        is_open = isinstance(family, Tweedie) and self.scale == "auto" and self._strength is None
+        if is_open and data.offset is not None and np.ptp(data.offset):
+            # The chance of a zero depends on whether the offset is the log of an exposure.
+            other, *rest = of_exposure(replace(data, offset=None), family.mean(data.offset))
+            if (
+                other.log_likelihood - other.edf
+                > fit.log_likelihood - fit.edf - fit.extra_parameters + other.extra_parameters
+            ):
+                note = (
+                    "The offset is read as the log of an exposure, which also sets the dispersion."
+                )
+                noise = replace(other.context, offset_is_exposure=True)
+                return replace(other, context=noise, notes=(*other.notes, note)), *rest
+        return fit, data, sizes
 
     def predict(self, X: Table, *, offset: ArrayLike | None = None) -> Floats:
         """The mean of the response. A model fitted with an ``offset`` needs it again."""
@@ -176,14 +245,16 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         """
         matrix, noise = self._read_table(X), self._model.context
         eta = self._model.eta(matrix, self._threads)[:, 0]
-        ahead = outlook(self._model, X, matrix, eta)
-        family, mean = noise.family, self._mean(eta + ahead.shifts, matrix, offset)
-        sizes = _read_trials(family, trials, len(mean))
-        if sizes is None and family == Binomial(True):
+        ahead = widened(self._model, X, matrix, outlook(self._model, X, matrix, eta))
+        mean, sizes = self._mean(eta + ahead.shifts, matrix, offset), self._trials(matrix, trials)
+        if sizes is None and noise.family == Binomial(True):
             raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
         if noise.scale is not None:
             noise = replace(noise, dispersion=dispersions_of(noise.scale, matrix))  # type: ignore[arg-type]
-        return predictive(noise, mean, self._eta_errors(matrix), ahead, sizes)
+        if (exposure := self._precisions(matrix, offset)) is None:
+            return predictive(noise, mean, self._eta_errors(matrix), ahead, sizes)
+        noise = replace(noise, dispersion=noise.dispersion / exposure)  # type: ignore[arg-type]
+        return predictive(noise, mean / exposure, self._eta_errors(matrix), ahead, None) * exposure
 
     def predict_interval(
         self,
@@ -209,10 +280,10 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         """The "deviance", "pearson" or "response" residuals, not divided by the dispersion."""
         mean, family = self.predict(X, offset=offset), self._model.context.family
         _check_support(family, observed := as_vector(y, "y", len(mean)))
-        values, sizes = (
-            family.residuals(observed, mean, kind),
-            _read_trials(family, trials, len(mean)),
-        )
+        sizes = self._trials(matrix := self._read_table(X), trials)
+        if kind != "response" and (exposure := self._precisions(matrix, offset)) is not None:
+            observed, mean, sizes = observed / exposure, mean / exposure, exposure
+        values = family.residuals(observed, mean, kind)
         return values if sizes is None or kind == "response" else values * np.sqrt(sizes)
 
     def _with_scale(self, likelihood: Regression) -> Fit[Noise]:
@@ -247,19 +318,48 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         return self._estimate(self._function, *self._points(matrix, None)).standard_error
 
     def _mean(self, eta: Floats, matrix: Floats, offset: ArrayLike | None) -> Floats:
+        mean, exposure = (
+            self._model.context.family.mean(eta + self._offset(matrix, offset)),
+            self._exposure(matrix),
+        )
+        return mean if exposure is None else mean * exposure
+
+    def _exposure(self, matrix: Floats) -> Floats | None:
+        noise = self._model.context
+        if noise.size_column is None or isinstance(noise.family, Binomial):
+            return None
+        return read_size(self._model.schema, matrix, noise.size_column)
+
+    def _precisions(self, matrix: Floats, offset: ArrayLike | None) -> Floats | None:
+        """The exposures, if the fit was to rates."""
+        if (noise := self._model.context).offset_is_exposure:
+            return noise.family.mean(self._offset(matrix, offset))
+        return self._exposure(matrix) if noise.family.has_dispersion else None
+
+    def _trials(self, matrix: Floats, trials: ArrayLike | None) -> Floats | None:
+        noise = self._model.context
+        if noise.size_column is not None and isinstance(noise.family, Binomial):
+            if trials is not None:
+                raise ValueError(_TWO_TRIALS)
+            trials = matrix[:, noise.size_column]
+        return read_trials(noise.family, trials, len(matrix))
+
+    def _offset(self, matrix: Floats, offset: ArrayLike | None) -> Floats:
         fit = self._model
-        if fit.schema.complete and fit.context.has_offset:
+        if fit.context.has_offset and len(fit.schema.complete) > (
+            fit.context.size_column is not None
+        ):
             if offset is not None:
                 raise ValueError(_TWO_OFFSETS)
-            eta += matrix[:, fit.schema.complete[0]]
-        elif offset is not None:
-            eta += as_vector(offset, "offset", len(eta))
-        elif fit.context.has_offset:
+            return matrix[:, fit.schema.complete[0]]
+        if offset is not None:
+            return as_vector(offset, "offset", len(matrix))
+        if fit.context.has_offset:
             raise ValueError(
                 "The model was fitted with an offset, so pass offset= here too, or zeros for none. "
                 "For scorers and plots, put it in X and use SplineRegressor(offset=column)."
             )
-        return fit.context.family.mean(eta)
+        return np.zeros(len(matrix))
 
     def _attributes(self, model: Fit[Noise]) -> State:
         noise = model.context
@@ -293,14 +393,3 @@ def _check_support(family: Family, y: Floats) -> None:
             f"y holds {y[is_inside.argmin()]:g}, but the {family.name} family needs it "
             f"{family.support}."
         )
-
-
-def _read_trials(family: Family, trials: Any, length: int) -> Floats | None:
-    if trials is None:
-        return None
-    if not isinstance(family, Binomial):
-        raise ValueError(f"Only the binomial family takes trials, but this is the {family.name}.")
-    sizes = as_vector(np.full(length, trials) if np.isscalar(trials) else trials, "trials", length)
-    if (is_odd := (sizes < 1) | (sizes != np.rint(sizes))).any():
-        raise ValueError(f"trials must be whole numbers from 1 up, but holds {sizes[is_odd][0]:g}.")
-    return sizes

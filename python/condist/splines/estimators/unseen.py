@@ -9,6 +9,7 @@ from condist.data import Dataset
 from condist.distributions import Distributions
 from condist.distributions.binomial import BinomialDistributions
 from condist.distributions.student import StudentDistributions
+from condist.forecast.gaps import Gaps
 from condist.forecast.level import Latent, Level, Outlook
 from condist.forecast.totals import shared_variance
 from condist.sampling.times import has_level
@@ -35,6 +36,27 @@ def with_level(fit: Fit[Noise], data: Dataset, trials: Floats | None, is_mixed: 
     rows = replace(data, weights=data.row_weights * information / data.mean(information))
     level = level.fitted(rows, latent, is_mixed=is_mixed)
     return replace(fit, context=replace(fit.context, level=level))
+
+
+def with_gaps(fit: Fit[Noise], data: Dataset, trials: Floats | None) -> Fit[Noise]:
+    def errors() -> Floats:
+        family, eta = fit.context.family, fit.eta(data.matrix, 1)[:, 0]
+        mean = family.mean(eta if data.offset is None else eta + data.offset)
+        return family.residuals(data.target, mean, "pearson") * np.sqrt(
+            1 if trials is None else trials
+        )
+
+    return replace(fit, context=replace(fit.context, gaps=Gaps.fit(data, errors)))
+
+
+def widened(fit: Fit[Noise], X: Table, matrix: Floats, ahead: Outlook) -> Outlook:
+    """Allow for missing covariates. The mean stays, so its distance counts as error."""
+    gaps, family = fit.context.gaps, fit.context.family
+    if not (own := gaps and gaps.outlook(fit.schema, X, matrix, lambda m: fit.eta(m, 1)[:, 0])):
+        return ahead
+    # A count has no variance of its own to lose.
+    shares = ahead.shares * (own.shares if family.has_dispersion else np.maximum(own.shares, 1))
+    return Outlook(ahead.shifts, ahead.variances + own.variances + own.shifts**2, shares)
 
 
 def outlook(fit: Fit[Noise], X: Table, matrix: Floats, eta: Floats) -> Outlook:

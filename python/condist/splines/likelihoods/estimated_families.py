@@ -53,9 +53,9 @@ class NegativeBinomial(Family, kind="negative_binomial"):
         saturated = weights @ (xlogy(y, y / (y + self.size)) - self.size * np.log1p(y / self.size))
         return Poisson().centred(data)._replace(saturated=float(saturated))
 
-    def refitted(self, y: Floats, mean: Floats, data: Dataset, edf: float) -> Self:
+    def refitted(self, problem: Standardised, mean: Floats, data: Dataset, edf: float) -> Self:
         """By the adjusted profile likelihood of Cox and Reid (1987)."""
-        distinct, weights = tallied(data)
+        y, (distinct, weights) = problem.y, tallied(data)
 
         def score(log_size: float) -> float:
             size = np.exp(log_size)
@@ -116,17 +116,18 @@ class Tweedie(Family, kind="tweedie"):
         # With many zeros, the deviance would be biased.
         return self.residuals(y, mean, "pearson") ** 2, np.ones(len(y))
 
-    def refitted(self, y: Floats, mean: Floats, data: Dataset, edf: float) -> Self:
+    def refitted(self, problem: Standardised, mean: Floats, data: Dataset, edf: float) -> Self:
         """By maximum likelihood, with the dispersion's bias from the fitted means taken out."""
-        is_positive, weights = y > 0, data.row_weights / data.size
+        is_positive, weights = (y := problem.y) > 0, data.row_weights / data.size
         logs, log_means, shares = np.log(y[is_positive]), np.log(mean), weights[is_positive]
-        scaled = weights * y / mean
+        weights = weights if problem.precisions is None else weights * problem.precisions
+        scaled, precisions = weights * y / mean, _precisions(problem, is_positive)
 
         def loss(point: Floats) -> float:
             power, dispersion = point[0], np.exp(point[1])
             rising = np.exp((2 - power) * log_means)
             kernel = scaled @ rising / (1 - power) - weights @ rising / (2 - power)
-            rest = shares @ tweedie.log_constant(logs, power, dispersion)
+            rest = shares @ tweedie.log_constant(logs, power, dispersion / precisions)
             return -float(kernel / dispersion + rest + edf / data.size * point[1] / 2)
 
         start = self.power, np.log(self.dispersion)
@@ -137,10 +138,15 @@ class Tweedie(Family, kind="tweedie"):
 
     def log_likelihood(self, value: float, problem: Standardised, data: Dataset) -> float:
         is_positive = data.target > 0
-        rest = tweedie.log_constant(np.log(problem.y[is_positive]), self.power, self.dispersion)
+        dispersions = self.dispersion / _precisions(problem, is_positive)
+        rest = tweedie.log_constant(np.log(problem.y[is_positive]), self.power, dispersions)
         rest -= np.log(data.target.max() / problem.y.max())
         kernel = (value + problem.saturated) / self.dispersion
         return kernel + float(data.row_weights[is_positive] @ rest)
 
     def distributions(self, mean: Floats, dispersion: float | Floats) -> Distributions:
         return tweedie.TweedieDistributions(mean, dispersion, self.power)
+
+
+def _precisions(problem: Standardised, rows: NDArray[np.bool_]) -> Floats | float:
+    return 1.0 if problem.precisions is None else problem.precisions[rows]

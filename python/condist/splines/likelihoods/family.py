@@ -30,6 +30,8 @@ class Standardised(NamedTuple):
     saturated: float = 0.0
     #: What a dispersion of 1 is in the units of the response.
     dispersion_unit: float = 1.0
+    #: What each row's dispersion is divided by.
+    precisions: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Family(Record, ABC):
         """Responses and weights whose Gamma regression estimates the dispersion."""
         return self.unit_deviance(y, mean), np.ones(len(y))
 
-    def refitted(self, y: Floats, mean: Floats, data: Dataset, edf: float) -> Self:
+    def refitted(self, problem: Standardised, mean: Floats, data: Dataset, edf: float) -> Self:
         """The family with its own parameters estimated, given means that took ``edf`` to fit."""
         return self
 

@@ -27,7 +27,7 @@ class QuasiLikelihood[Context](Likelihood[Context]):
 
     @cached_property
     def _problem(self) -> Standardised:
-        return self.family.standardise(self._by_trial)
+        return self.family.standardise(self._by_trial)._replace(precisions=self.trials)
 
     @cached_property
     def _by_trial(self) -> Dataset:

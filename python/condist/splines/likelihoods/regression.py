@@ -14,6 +14,7 @@ from scipy.special import betaln
 
 from condist import _core
 from condist._typing import Floats
+from condist.forecast.gaps import Gaps
 from condist.forecast.level import Level
 from condist.sampling.clusters import Clusters
 from condist.splines.likelihoods.base import Likelihood, Strength
@@ -56,6 +57,11 @@ class Noise(Record, kind="noise"):
     follows_level: bool = True
     #: The fit whose mean is each row's dispersion, if they differ.
     scale: Fit[Noise] | None = None
+    gaps: Gaps | None = None
+    #: The column of each row's size: its trials in the binomial family, and else its exposure.
+    size_column: int | None = None
+    #: Whether the offset is the log of an exposure, which then sets the dispersion too.
+    offset_is_exposure: bool = False
 
 
 @dataclass(frozen=True)
@@ -237,7 +243,7 @@ class Regression(QuasiLikelihood[Noise]):
         """
         if not self.family.attributes:
             return self, 0.0
-        family = self.family.refitted(self._problem.y, mean(), self.data, adjustment)
+        family = self.family.refitted(self._problem, mean(), self.data, adjustment)
         change = abs(np.log(family.kernel[1] / self.family.kernel[1]))
         return self._with(family), float(change)
 
@@ -269,7 +275,7 @@ class Regression(QuasiLikelihood[Noise]):
             return 1.0, np.inf
         pearson = found.deviance if family.is_quadratic else self._pearson(mean())
         freedom = max(size - found.edf, 1)
-        dispersion = (self.trials is None and family.fitted_dispersion) or pearson / freedom
+        dispersion = family.fitted_dispersion or pearson / freedom
         if found.clusters:
             freedom = min(freedom, found.clusters - 1)
             if family.is_quadratic:
