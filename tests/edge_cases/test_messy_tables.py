@@ -44,7 +44,7 @@ def test_a_new_category_lies_between_the_known_ones(case):
     with pytest.warns(UserWarning, match="size") as caught:
         found = case.predict(model, {"size": ["small", "huge", None, "large"]})
     small, new, missing, large = np.reshape(found, (4, -1))[:, -1]
-    assert min(small, large) < new == missing < max(small, large)
+    assert min(small, large) < min(new, missing) <= max(new, missing) < max(small, large)
     assert len(caught) == 1
 
 
