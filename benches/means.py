@@ -1,6 +1,6 @@
 """Whether the predicted means of held-out rows add up, on ten skewed real tables.
 
-    OMP_NUM_THREADS=1 python benches/means.py [--estimators ...] [--rows 4000]
+    OMP_NUM_THREADS=1 python benches/means.py [--estimators ...] [--rows 3000]
 
 Each half of a table is predicted from the other. The distance between the predicted and the actual
 total is given in standard errors, overall and for the worst fifth of the predictions. The last
@@ -42,7 +42,9 @@ def assess(model, X, y):
             forecast = clone(model).fit(X[~is_held], y[~is_held]).predict_distribution(X[is_held])
         means[is_held], variances[is_held] = forecast.mean(), forecast.variance()
     errors, fifths = means - y, np.argsort(np.argsort(means)) * 5 // len(y)
-    by_fifth = np.bincount(fifths, errors) / np.sqrt(np.bincount(fifths, errors**2))
+    # A fifth of nothing but zeros shows no variance, so the forecasts' own is a floor there.
+    squares = np.maximum(np.bincount(fifths, errors**2), np.bincount(fifths, variances))
+    by_fifth = np.bincount(fifths, errors) / np.sqrt(squares)
     return {
         "predicted / actual": means.sum() / y.sum(),
         "distance": errors.sum() / np.linalg.norm(errors),
@@ -54,7 +56,7 @@ def assess(model, X, y):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--estimators", nargs="+", choices=ESTIMATORS, default=ESTIMATORS)
-    parser.add_argument("--rows", type=int, default=4000, help="the most to take from a table")
+    parser.add_argument("--rows", type=int, default=3000, help="the most to take from a table")
     options = parser.parse_args()
     tables = {name: from_package(description) for name, description in TABLES.items()}
     for estimator in options.estimators:

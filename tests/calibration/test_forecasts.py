@@ -88,6 +88,14 @@ def test_repeated_rows_do_not_leak(model, noise, rng):
     assert metrics.coverage(y[200:3000], model.predict_interval(X[200:3000])) > 0.85
 
 
+def test_a_design_of_few_points_does_not_leak(rng):
+    table, covered = (X[:3000, :2] > 0) * 1.0, []
+    for y in rng.normal(Z[:3000] / 3, size=(4, 3000)):
+        model = LearnedIndexRegressor(effort=0.2).fit(table[:400], y[:400])
+        covered.append(metrics.coverage(y[400:], model.predict_interval(table[400:])))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.025)
+
+
 @both
 def test_intervals_hold_ahead_of_an_autocorrelated_series(model, rng):
     table, covered = pd.DataFrame({"x": X[:700, 0], "day": pd.date_range("2020", periods=700)}), []

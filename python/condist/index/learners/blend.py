@@ -17,7 +17,7 @@ from condist.index.learners.networks import Networks, trained_networks
 from condist.index.learners.shares import best_shares
 from condist.index.learners.units import UnitCurves, curves_of_units
 from condist.index.model import Index
-from condist.sampling.copies import repeats
+from condist.sampling.copies import FEWEST_CLUSTERS, equal_rows, repeats
 from condist.trees.boosting import cross_boost
 from condist.trees.features import Features
 from condist.trees.forest import Forest
@@ -60,7 +60,7 @@ class Blend(Index, kind="blend"):
         """The blend, and each row's index by learners that did not see it."""
         data, target, folds, sources = _without_repeats(data, target_of(data), folds)
         task = Task.of(data, target, folds, rng, workers, effort)
-        task = replace(task, is_exchangeable=is_exchangeable)
+        task = replace(task, is_exchangeable=is_exchangeable and not _has_recurring_rows(data))
         coding, target, weights = task.coding, task.target, task.weights
         columns = coding.features.unevened(data.matrix, coding.without(None))
         columns[:, coding.having("code")] = 0
@@ -129,6 +129,15 @@ def _members(task: Task, linear: Floats) -> tuple[list[list[Any]], Floats]:
         members.append([model.scaled(1 / len(models)) for own in models for model in own])
         columns.append(np.mean(values, axis=0))
     return members, np.column_stack(columns)
+
+
+def _has_recurring_rows(data: Dataset) -> bool:
+    """Among equal rows that are left out one by one, the index falls as the own response rises.
+
+    A link would learn that, where such rows are the rule or one set of them is large.
+    """
+    sizes = np.bincount(equal_rows(data.matrix))
+    return len(sizes) < len(data) / 2 or sizes.max() > max(len(data) / FEWEST_CLUSTERS, 1)
 
 
 def _without_repeats(
