@@ -26,6 +26,7 @@ nav:
       - time-series.md
       - explaining.md
       - gam-report.md
+      - multilevel-report.md
       - survival-report.md
   - Reference:
       - api.md

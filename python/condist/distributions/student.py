@@ -13,10 +13,12 @@ from condist.distributions.parametric import ContinuousParametricDistributions
 class StudentDistributions(ContinuousParametricDistributions, kind="student_forecast"):
     """Student's t distributions, whose squared scale is the ``dispersion``."""
 
-    freedom: float
+    freedom: float | Floats
+    _row_fields = *ContinuousParametricDistributions._row_fields, "freedom"
 
     def variance(self) -> Floats:
-        factor = 1 + 2 / (self.freedom - 2) if self.freedom > 2 else np.inf
+        with np.errstate(divide="ignore"):
+            factor = 1 + 2 / np.maximum(self.freedom - 2, 0)
         return np.full(len(self), factor) * self.dispersion
 
     def _scipy(self, method: str, values: Floats) -> Floats:
@@ -30,7 +32,7 @@ class StudentDistributions(ContinuousParametricDistributions, kind="student_fore
 
     def _crps(self, y: Floats) -> Floats:
         """The closed form of Jordan, Krüger and Lerch (2019), which is continuous at freedom 1."""
-        freedom, scale = max(self.freedom, 1 + 1e-7), np.sqrt(self.dispersion)
+        freedom, scale = np.maximum(self.freedom, 1 + 1e-7), np.sqrt(self.dispersion)
         z, beta = (y - self.means) / scale, special.beta(0.5, freedom / 2)
         peak = np.exp((1 - freedom) / 2 * np.log1p(np.minimum(np.abs(z), 1e150) ** 2 / freedom))
         rest = (peak - special.beta(0.5, freedom - 0.5) / beta) / (freedom - 1) / beta

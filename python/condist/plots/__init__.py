@@ -7,7 +7,12 @@ from condist.plots.level import plot_level
 from condist.plots.profiles import plot_centiles, plot_fan, plot_quantiles
 from condist.plots.residuals import plot_residuals
 from condist.plots.spline_products import plot_surface, plot_varying_coefficient
-from condist.plots.splines import component_grid, plot_component, plot_components
+from condist.plots.splines import (
+    component_grid,
+    plot_component,
+    plot_components,
+    plot_random_effects,
+)
 from condist.plots.survival import plot_incidence, plot_kaplan_meier, plot_survival
 
 __all__ = [
@@ -25,6 +30,7 @@ __all__ = [
     "plot_level",
     "plot_pit",
     "plot_quantiles",
+    "plot_random_effects",
     "plot_reliability",
     "plot_residuals",
     "plot_surface",

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 
 from condist._typing import Floats, Table
+from condist.data import check_share
 from condist.plots.canvas import POINTS, REFERENCE, Axes, draw_band, draw_data, draw_map, new_axes
 from condist.plots.labels import label_axes, label_categories, legend_text, literal, positions
 from condist.splines.estimators.base import SplineModel
@@ -167,6 +169,43 @@ def plot_components(
         plot_component(model, term, ax=ax, X=X, y=y)
         for term, ax in zip(terms, panels, strict=False)
     ]
+
+
+def plot_random_effects(
+    model: SplineModel[Any],
+    term: str | None = None,
+    *,
+    confidence: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a caterpillar plot: the predicted effects of the levels in order, with intervals.
+
+    Parameters
+    ----------
+    model : fitted spline model with random effects
+    term : str, optional
+        A key of ``random_variances_``, such as "school" or "school:year". The default is the first.
+    confidence : float, default=0.95
+    ax : matplotlib axes, optional
+    """
+    check_share(confidence, "confidence")
+    table = model.random_effects()
+    terms = list(dict.fromkeys(table.columns["term"]))
+    if (term := terms[0] if term is None else term) not in terms:
+        raise ValueError(f"{term!r} is none of the random effects {terms}.")
+    rows = np.flatnonzero(table["term"] == term)
+    rows = rows[np.argsort(table["effect"][rows], stable=True)]
+    values, reach = table["effect"][rows], ndtri((1 + confidence) / 2) * table["std err"][rows]
+    ax, places = ax or new_axes(1)[0], np.arange(len(rows))
+    ax.axvline(0, **REFERENCE)
+    ax.hlines(places, values - reach, values + reach, color="C0", alpha=0.6)
+    ax.plot(values, places, ".", color="C0")
+    is_named = len(rows) <= 2 * _MOST_IN_LEGEND
+    if is_named:
+        ax.set_yticks(places, [literal(name) for name in table["level"][rows]])
+    ax.set(title=literal(term), ylabel="level" if is_named else "rank of the level")
+    ax.set_xlabel(f"effect on the {model._eta_name.partition(',')[0]}")
+    return ax
 
 
 def _plottable(model: SplineModel[Any]) -> dict[str, tuple[int, ...]]:

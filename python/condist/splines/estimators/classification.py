@@ -8,7 +8,7 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import log_expit, log_softmax
+from scipy.special import log_expit, log_softmax, logsumexp
 from sklearn.base import ClassifierMixin
 
 from condist._summary import Summary
@@ -16,6 +16,7 @@ from condist._typing import Floats, Integers, Table
 from condist.data import MAX_CATEGORIES, cells, check_choice, check_labels, titled
 from condist.data.arguments import as_array
 from condist.data.blank_rows import skips_blank_rows
+from condist.distributions.mixture import NODES, WEIGHTS
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.estimators.reports import coefficient_table
 from condist.splines.likelihoods.classes import Multinomial
@@ -145,7 +146,12 @@ class SplineClassifier(ClassifierMixin, CovariateModel[Outcomes], kind="spline_c
 
     def predict_log_proba(self, X: Table) -> Floats:
         """The log probabilities, with a column for each of `classes_`."""
-        return self._log_chances(self._predictors(self._read_table(X)))
+        eta = self._predictors(matrix := self._read_table(X))
+        logs, spreads = self._log_chances(eta), self._model.new_level_spreads(matrix)
+        if (is_new := spreads > 0).any():
+            parts = [self._log_chances(eta[is_new] + z * spreads[is_new, None]) for z in NODES]
+            logs[is_new] = logsumexp(parts, axis=0, b=WEIGHTS[:, None, None])
+        return logs
 
     def predict_proba(self, X: Table) -> Floats:
         """The probabilities, with a column for each of `classes_`."""

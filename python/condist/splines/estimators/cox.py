@@ -221,9 +221,9 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
     def _risks(self, matrix: Floats) -> Floats:
         return np.exp(np.clip(self._log_risks(matrix), -LARGEST_LOG, LARGEST_LOG))
 
-    def _forecast(self, matrix: Floats) -> Distributions:
+    def _forecast(self, matrix: Floats, shifts: Floats | float = 0) -> Distributions:
         if not self._role:
-            return self._proportional(matrix)
+            return self._proportional(matrix, shifts)
         grid = self._grid(STEPS)
         logs = StepErrors.of(self._function, matrix, self._effect_times(grid))
         eta = logs.basis * self._function.coefficients @ logs.along[:, logs.places].T
@@ -231,8 +231,8 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         table = np.cumsum(hazard_steps([self._proportional(matrix)], grid)[0] * np.exp(eta), axis=1)
         return TabulatedDistributions(grid[0], grid, np.pad(table, [(0, 0), (1, 0)]))
 
-    def _proportional(self, matrix: Floats) -> Distributions:
-        risks, baseline = self._risks(matrix), self._model.context
+    def _proportional(self, matrix: Floats, shifts: Floats | float = 0) -> Distributions:
+        risks, baseline = self._risks(matrix) * np.exp(shifts), self._model.context
         starts = stratum_starts(baseline.strata)
         parts = (np.split(a, starts) for a in (baseline.times, baseline.cumulative_hazard))
         curves = [

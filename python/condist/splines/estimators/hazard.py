@@ -87,8 +87,8 @@ class SplineHazard(SurvivalModel[FollowUp], kind="spline_hazard"):
             )
         return forecast.mean()
 
-    def _forecast(self, matrix: Floats) -> SplineHazardDistributions:
-        return lifetimes(self._model, matrix, self.n_jobs)
+    def _forecast(self, matrix: Floats, shifts: Floats | float = 0) -> SplineHazardDistributions:
+        return lifetimes(self._model, matrix, self.n_jobs, shifts)
 
     def _score(self, matrix: Floats, rows: SurvivalTimes, shares: Floats) -> float:
         return float(shares @ log_likelihoods(self._forecast(matrix), rows))

@@ -15,7 +15,9 @@ from condist.splines.space.margin import ROUGH
 
 
 def labelled_effects(fit: Fit[Any]) -> dict[str, RandomEffect]:
-    parts = () if fit.effect is None else fit.effect.parts
+    """In the order of the columns, with products after their intercepts."""
+    parts = [] if fit.effect is None else list(fit.effect.parts)
+    parts.sort(key=lambda p: (len(own := p.grouping.columns), own, p.grouping.is_product))
     return {effect_names(part.grouping, fit.schema)[0]: part for part in parts}
 
 
@@ -65,7 +67,8 @@ def effect_rows(fit: Fit[Any]) -> list[tuple[Any, ...]]:
     for label, part in labelled_effects(fit).items():
         assert fit.effect is not None
         estimate = fit.effect.of_levels(fit.function, part, np.eye(len(part.prior)))
-        size, error = np.sqrt(np.square(estimate).sum(axis=2).mean(axis=1))
+        count = part.values.size if part.grouping.curves else len(part.values)
+        size, error = np.sqrt(np.square(estimate).sum(axis=(1, 2)) / count)
         rows.append((label, part.values.size, round(part.edf, 2), size, error, part.p, False))
     return rows
 

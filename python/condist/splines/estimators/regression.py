@@ -23,7 +23,15 @@ from condist.splines.estimators.sizes import (
     with_exposure,
     with_likelihood_of_amounts,
 )
-from condist.splines.estimators.unseen import outlook, predictive, widened, with_gaps, with_level
+from condist.splines.estimators.unseen import (
+    mean_over_levels,
+    new_level_freedom,
+    outlook,
+    over_levels,
+    widened,
+    with_gaps,
+    with_level,
+)
 from condist.splines.likelihoods.estimated_families import NegativeBinomial, Tweedie
 from condist.splines.likelihoods.families import Binomial, Gamma, Gaussian, InverseGaussian, Poisson
 from condist.splines.likelihoods.family import Family
@@ -246,15 +254,18 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         matrix, noise = self._read_table(X), self._model.context
         eta = self._model.eta(matrix, self._threads)[:, 0]
         ahead = widened(self._model, X, matrix, outlook(self._model, X, matrix, eta))
-        mean, sizes = self._mean(eta + ahead.shifts, matrix, offset), self._trials(matrix, trials)
+        eta, sizes = eta + ahead.shifts + self._offset(matrix, offset), self._trials(matrix, trials)
         if sizes is None and noise.family == Binomial(True):
             raise ValueError("The model was fitted with trials, so a forecast needs trials= too.")
         if noise.scale is not None:
             noise = replace(noise, dispersion=dispersions_of(noise.scale, matrix))  # type: ignore[arg-type]
+        noise = replace(noise, freedom=new_level_freedom(self._model, matrix))  # type: ignore[arg-type]
+        spreads, errors = self._model.new_level_spreads(matrix), self._eta_errors(matrix)
+        units = np.ones(len(eta)) if (exposure := self._exposure(matrix)) is None else exposure
         if (exposure := self._precisions(matrix, offset)) is None:
-            return predictive(noise, mean, self._eta_errors(matrix), ahead, sizes)
+            return over_levels(noise, eta, units, spreads, errors, ahead, sizes)
         noise = replace(noise, dispersion=noise.dispersion / exposure)  # type: ignore[arg-type]
-        return predictive(noise, mean / exposure, self._eta_errors(matrix), ahead, None) * exposure
+        return over_levels(noise, eta, units / exposure, spreads, errors, ahead, None) * exposure
 
     def predict_interval(
         self,
@@ -318,10 +329,8 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         return self._estimate(self._function, *self._points(matrix, None)).standard_error
 
     def _mean(self, eta: Floats, matrix: Floats, offset: ArrayLike | None) -> Floats:
-        mean, exposure = (
-            self._model.context.family.mean(eta + self._offset(matrix, offset)),
-            self._exposure(matrix),
-        )
+        fit, eta, exposure = self._model, eta + self._offset(matrix, offset), self._exposure(matrix)
+        mean = mean_over_levels(fit.context.family, eta, fit.new_level_spreads(matrix))
         return mean if exposure is None else mean * exposure
 
     def _exposure(self, matrix: Floats) -> Floats | None:

@@ -18,6 +18,7 @@ from condist.data.blank_rows import skips_blank_rows
 from condist.data.survival import SurvivalTimes, causes_of, is_of_cause, read_survival
 from condist.distributions import Distributions
 from condist.distributions.competing import FirstEventDistributions, hazard_steps, place_of
+from condist.distributions.mixture import mixed_over
 from condist.forecast.answers import SurvivalForecaster, as_times, survival_limits
 from condist.splines.estimators.covariates import CovariateModel
 from condist.splines.likelihoods.families import Poisson
@@ -95,6 +96,14 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
             curves = self._first_event(matrix).ccdf(at[:, None]).T
             return self._band(matrix, at, curves, np.ones(len(models)), confidence, average)
         parts = np.array([model._cumulative_errors(matrix, at) for model in models])
+        for part, model in zip(parts, models, strict=True):
+            if (effects := model._model.effect) is not None:
+                own = effects.combined(model._function, effects.incidence(matrix)).standard_error
+                part[1] = np.hypot(part[1], part[0] * own[:, None])
+            if (is_new := model._model.new_level_spreads(matrix) > 0).any():
+                # The mixture's band has the relative width of the median level's.
+                mixed = model._over_levels(matrix[is_new]).cumulative_hazard(at[:, None]).T
+                part[:, is_new] *= mixed / np.maximum(part[0, is_new], 1e-300)
         return survival_limits(parts[:, 0].sum(axis=0), np.hypot.reduce(parts[:, 1]), confidence)
 
     def residuals(self, X: Table, y: ArrayLike, kind: str = "martingale") -> Floats:
@@ -155,7 +164,15 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
     # One hazard
 
     @abstractmethod
-    def _forecast(self, matrix: Floats) -> Distributions: ...
+    def _forecast(self, matrix: Floats, shifts: Floats | float = 0) -> Distributions:
+        """With ``shifts`` added to the log hazard."""
+
+    def _over_levels(self, matrix: Floats) -> Distributions:
+        """The forecast, which for a new level is the mixture over its frailty."""
+        spreads = self._model.new_level_spreads(matrix)
+        return mixed_over(
+            lambda rows, z: self._forecast(matrix[rows], z * spreads[rows]), spreads > 0
+        )
 
     @abstractmethod
     def _score(self, matrix: Floats, rows: SurvivalTimes, shares: Floats) -> float: ...
@@ -198,10 +215,10 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
         return [*map(self.for_cause, self._competing().causes)] if self._has_causes else [self]
 
     def _first_event(self, matrix: Floats) -> Distributions:
-        return self._all_causes(matrix) if self._has_causes else self._forecast(matrix)
+        return self._all_causes(matrix) if self._has_causes else self._over_levels(matrix)
 
     def _all_causes(self, matrix: Floats) -> FirstEventDistributions:
-        parts = tuple(model._forecast(matrix) for model in self._by_cause())
+        parts = tuple(model._over_levels(matrix) for model in self._by_cause())
         return FirstEventDistributions(self._competing().causes, parts, self._joint_grid(STEPS))
 
     def _joint_grid(self, steps: int) -> Floats:

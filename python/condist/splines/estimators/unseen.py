@@ -1,6 +1,7 @@
 """What becomes of eta at times and at random levels that a regression has not seen."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +9,19 @@ from condist._typing import Floats, Table
 from condist.data import Dataset
 from condist.distributions import Distributions
 from condist.distributions.binomial import BinomialDistributions
+from condist.distributions.mixture import NODES, WEIGHTS, mixed_over
 from condist.distributions.student import StudentDistributions
 from condist.forecast.gaps import Gaps
 from condist.forecast.level import Latent, Level, Outlook
 from condist.forecast.totals import shared_variance
 from condist.sampling.times import has_level
+from condist.splines.likelihoods.families import Binomial
+from condist.splines.likelihoods.family import Family
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.likelihoods.regression import Noise
+
+#: Each part of a mixture takes this share of its variance, which fills the gaps between the nodes.
+_BLUR = 1 / 6
 
 
 def with_level(fit: Fit[Noise], data: Dataset, trials: Floats | None, is_mixed: bool) -> Fit[Noise]:
@@ -70,6 +77,62 @@ def outlook(fit: Fit[Noise], X: Table, matrix: Floats, eta: Floats) -> Outlook:
         return Outlook(shifts, unseen + variances, shares)
     with np.errstate(over="ignore"):
         return Outlook(0 * eta, unseen + variances + shifts**2, shares)
+
+
+def new_level_freedom(fit: Fit[Noise], matrix: Floats) -> Floats | float:
+    """Satterthwaite's degrees of freedom of a forecast's variance, which few levels make few."""
+    noise, effects = fit.context, fit.effect
+    if not (effects and noise.family.is_quadratic and fit.new_level_spreads(matrix).any()):
+        return noise.freedom
+    parts = np.vstack([effects.new_level_variances(matrix), np.full(len(matrix), noise.dispersion)])
+    freedoms = np.array([*(part.freedom for part in effects.parts), noise.freedom])
+    # Below 3, Student's t would have no variance to speak of.
+    found = 1 / (1 / freedoms @ (parts / parts.sum(axis=0)) ** 2)
+    return found.clip(min(3, noise.freedom), noise.freedom)
+
+
+def mean_over_levels(family: Family, eta: Floats, spreads: Floats) -> Floats:
+    """The mean of the response, if eta is normal with these standard deviations."""
+    mean, is_new = family.mean(eta), spreads > 0
+    if not family.is_quadratic:
+        mean[is_new] = family.mean(eta[is_new, None] + np.outer(spreads[is_new], NODES)) @ WEIGHTS
+    return mean
+
+
+def over_levels(
+    noise: Noise,
+    eta: Floats,
+    units: Floats,
+    spreads: Floats,
+    errors: Floats,
+    ahead: Outlook,
+    trials: Floats | None,
+) -> Distributions:
+    """`predictive`, mixed over the effects of new levels, whose variance is part of ``ahead``.
+
+    The ``units`` multiply the mean.
+    """
+    family, mean = noise.family, units * mean_over_levels(noise.family, eta, spreads)
+    if family.is_quadratic or not spreads.any():
+        return predictive(noise, mean, errors, ahead, trials)
+    others = np.maximum(ahead.variances - spreads**2, 0)
+    if isinstance(family, Binomial):
+        # The family's own mixture of chances takes the variance of ours.
+        chances = family.mean(eta[:, None] + np.outer(spreads, NODES))
+        shares = (chances - mean[:, None]) ** 2 @ WEIGHTS / family.deviation(mean).clip(1e-8) ** 2
+        noise = replace(
+            noise, dispersion=noise.dispersion + shares * (0 if trials is None else trials - 1)
+        )
+        return predictive(noise, mean, errors, ahead._replace(variances=others), trials)
+
+    def part(rows: Any, node: float) -> Distributions:
+        blur = _BLUR * spreads[rows] ** 2
+        centre = eta[rows] + np.sqrt(1 - _BLUR) * spreads[rows] * node + blur / 2
+        own = replace(noise, dispersion=np.broadcast_to(noise.dispersion, len(eta))[rows])  # type: ignore[arg-type]
+        rest = Outlook(0 * blur, others[rows] + np.expm1(blur), ahead.shares[rows])
+        return predictive(own, units[rows] * family.mean(centre), errors[rows], rest, None)
+
+    return mixed_over(part, spreads > 0)
 
 
 def predictive(

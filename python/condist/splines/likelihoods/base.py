@@ -219,6 +219,8 @@ class Likelihood[Context](ABC):
         highest = [free.searchsorted(space.positions([t])) for t in terms if t in space.products]
         ratios = np.full(size, np.nan)
         ratios[free] = ratio_statistics(reduced, found, shrinkage, highest)
+        price = np.vdot(found.covariance, found.information) / found.scale
+        price = price / edf if sandwich and (edf := found.freedom.sum()) > 0 else 1
         if len(steps := monotone_steps(space)):
             found = constrained(reduced, found, steps[:, free])
         covariance = embed(found.covariance + found.smoothing_error)
@@ -233,6 +235,7 @@ class Likelihood[Context](ABC):
             prior_variances=embed(found.scale / precisions),
             clusters=None if sandwich is None else float(max(units, 2)),
             cluster_effect=found.cluster_effect,
+            relative_price=float(price),
             ratio_statistics=None if np.isnan(ratios).all() else ratios,
         )
 
@@ -256,6 +259,7 @@ class Likelihood[Context](ABC):
             clusters=found.clusters,
             cluster_effect=found.cluster_effect,
             log_strengths=found.log_strengths,
+            relative_price=found.relative_price,
             prior_variances=found.prior_variances,
             ratio_statistics=found.ratio_statistics,
         )

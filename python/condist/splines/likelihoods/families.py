@@ -195,6 +195,10 @@ class Binomial(Family, kind="binomial"):
         return np.ones_like(mean)
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        if ((y == 0) | (y == 1)).all():
+            # Quadrature over a random effect calls this for each node.
+            with np.errstate(divide="ignore"):
+                return -2 * np.log(np.abs(1 - y - mean))
         return 2 * (rel_entr(y, mean) + rel_entr(1 - y, 1 - mean))
 
     def standardise(self, data: Dataset) -> Standardised:

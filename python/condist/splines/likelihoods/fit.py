@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from condist._typing import Floats
 from condist.data import Schema
 from condist.splines.space.effect import RandomEffects
@@ -31,6 +33,8 @@ class Maximum:
     clusters: float | None
     cluster_effect: float
     ratio_statistics: Floats | None = field(default=None, kw_only=True)
+    #: Takeuchi's price of a parameter, over phi, which is only that of the shrunk ones.
+    relative_price: float = field(default=1.0, kw_only=True)
     #: The degrees of freedom of any random effects.
     effect_edf: float = field(default=0.0, kw_only=True)
 
@@ -81,18 +85,28 @@ class Fit[Context](Record, kind="spline_fit"):
     events: float | None = None
     #: The random effects that are no part of the function.
     effect: RandomEffects | None = None
-    #: What a parameter costs in the AIC, if that is not the design effect.
-    parameter_price: float | None = None
+    #: What a parameter costs in the AIC, over the design effect.
+    relative_price: float = 1.0
 
     def eta(self, matrix: Floats, threads: int) -> Floats:
         """`FittedFunction.along_axis`, with the random effects."""
         eta = self.function.along_axis(matrix, threads)
-        return eta if self.effect is None else eta + self.effect.at(matrix)[:, None]
+        return (
+            eta
+            if self.effect is None
+            else eta + np.outer(self.effect.at(matrix), self.function.space.axis.spectral[:, 0])
+        )
+
+    def new_level_spreads(self, matrix: Floats) -> Floats:
+        """The standard deviation of eta over which each row's forecast is a mixture."""
+        if self.effect is None or not self.effect.mixes_levels:
+            return np.zeros(len(matrix))
+        return np.sqrt(self.effect.new_level_variance(matrix))
 
     @property
     def aic(self) -> float:
         """Akaike's criterion, in which a design effect raises the price of each parameter."""
-        price = self.weight_unit * (self.parameter_price or self.design_effect)
+        price = self.weight_unit * self.design_effect * self.relative_price
         return float(2 * (price * self.parameters - self.log_likelihood))
 
     @property

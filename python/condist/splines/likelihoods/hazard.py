@@ -180,9 +180,12 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         )
 
 
-def lifetimes(fit: Fit[FollowUp], matrix: Floats, n_jobs: int | None) -> SplineHazardDistributions:
+def lifetimes(
+    fit: Fit[FollowUp], matrix: Floats, n_jobs: int | None, shifts: Floats | float = 0
+) -> SplineHazardDistributions:
     """The distribution of the time to the first event, for each row of covariates."""
     axis, theta = fit.function.space.axis, fit.eta(matrix, thread_count(n_jobs))
+    theta += np.reshape(shifts, (-1, 1)) * axis.spectral[:, 0]
     return SplineHazardDistributions(
         axis.breaks, axis.first, axis.table, theta, fit.context.span, n_jobs, fit.context.least_rate
     )

@@ -26,12 +26,12 @@ from condist.splines.solver.mixed_errors import (
     score_test,
 )
 from condist.splines.solver.newton import Objective
-from condist.splines.solver.variances import LEAST, Covariances, Marginal, ascended
+from condist.splines.solver.variances import LEAST, Covariances, Marginal, ascended, remaining_gain
 from condist.splines.space.effect import RandomEffect, RandomEffects
 from condist.splines.space.grouping import Grouping
 from condist.splines.space.tensor import Derivatives, Space
 
-#: A fit ends within 0.001 standard errors of its maximum.
+#: A stated model ends within 0.001 standard errors of its maximum.
 _LAST_DECREMENT = 1e-6
 #: The smoothing is final once it lets the variances gain less than this.
 _SETTLED, _MOST_ROUNDS = 0.01, 20
@@ -53,7 +53,9 @@ class Result(NamedTuple):
 
     def added_to[Context](self, fit: Fit[Context]) -> Fit[Context]:
         count = fit.extra_parameters + self.variance_count
-        return replace(fit, effect=self.effects, extra_parameters=count, parameter_price=1.0)
+        return replace(
+            fit, effect=self.effects, extra_parameters=count, relative_price=1 / fit.design_effect
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +115,7 @@ class Mixed:
     def settled(self) -> Self:
         """At the maximum."""
         at, guess = self.at, None
+        enough = _LAST_DECREMENT if self.likelihood.states_effects else _SETTLED
         found = self.found or self._maximum(at, at.integral.information, None)
         for _ in range(_MOST_ROUNDS):
             at = self._penalised(at, found)
@@ -126,7 +129,7 @@ class Mixed:
                 at = replace(at, nodes=int(min(4 + _MOST_NODES / 2 * spread, _MOST_NODES))).at(
                     at.point
                 )
-            before, at = at, ascended(at, _LAST_DECREMENT)
+            before, at = at, ascended(at, enough)
             # A curve that the first variances have shrunk away would seldom come back.
             found = self._maximum(at, at.integral.information, guess)
             guess, is_unshrunk = (
@@ -193,7 +196,7 @@ class Mixed:
                 values[k][..., 0],
                 variance * at.covariance(k),
                 self._edfs[k],
-                self._test(k, is_robust),
+                self._test(k, is_robust, errors),
                 unit**2 * errors.of_variances(k, grouping.to_units),
                 errors.level_freedom(k),
             )
@@ -254,14 +257,17 @@ class Mixed:
     def _likelihood(self, found: Maximum) -> tuple[float, float]:
         """Restricted likelihoods cannot be compared, so the variances are sought anew."""
         at = self._penalised(replace(self.at, is_restricted=False), found)
+        gain = 0.0
         if at.is_quadratic:
-            at = ascended(at, _SETTLED / 100)
+            gain = remaining_gain(at := ascended(at, _SETTLED))
         elif (
             np.abs(at.step.factor.T @ (found.function.coefficients - at.coefficients)).max()
             > _SETTLED
         ):
             at = at.at(np.append(found.function.coefficients, at.entries))
-        return float(at.diagonal @ at.coefficients**2 - at.deviance) / 2, at.integral.log_volume
+        return float(
+            at.diagonal @ at.coefficients**2 - at.deviance
+        ) / 2, at.integral.log_volume + gain
 
     @cached_property
     def _edfs(self) -> list[float]:
@@ -273,7 +279,10 @@ class Mixed:
         effects = at.integral.levels.matrix @ at.integral.effects(coefficients)
         return at.integral.integrand.conditional(coefficients).given(effects)
 
-    def _test(self, k: int, is_robust: bool) -> float:
+    def _test(self, k: int, is_robust: bool, errors: Errors) -> float:
+        # Wald's test of a variance is very cautious, so where it is decisive no refit is needed.
+        if not is_robust and (p := errors.wald_test(k)) < np.finfo(float).eps:
+            return p
         null = null_fit(self.at, k)
         # Groups say nothing against the model's rows, but weights and overdispersion do.
         if is_robust and (self.likelihood.clusters is None or self.likelihood._weight_effect > 1):

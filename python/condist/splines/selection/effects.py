@@ -110,7 +110,10 @@ def _slopes(likelihood: Likelihood[Any], name: Name, is_correlated: bool) -> lis
         return [Slope(column, category=int(k)) for k in np.unique(values)[1:]]
     is_centred = is_correlated or likelihood.data.schema.is_date[column]
     centre = float(values.mean()) if is_centred else 0.0
-    return [Slope(column, centre, float(np.sqrt(np.mean((values - centre) ** 2))))]
+    slope = Slope(column, centre, float(np.sqrt(np.mean((values - centre) ** 2))))
+    # A slope that the data chose stays level beyond them, as the default splines do.
+    limits = float(values.min()), float(values.max())
+    return [slope if likelihood.states_effects else replace(slope, limits=limits)]
 
 
 def _margin(likelihood: Likelihood[Any], spec: MarginSpec, space: Space) -> Margin:

@@ -5,13 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 from condist._typing import Floats
+from condist.sampling.times import has_level
 from condist.splines.likelihoods.base import Likelihood, Strength
 from condist.splines.likelihoods.fit import Fit
 from condist.splines.selection.candidate import Candidate
-from condist.splines.selection.residual_tests import missing_detail, suggested_pairs
+from condist.splines.selection.residual_tests import (
+    missing_detail,
+    suggested_pairs,
+    varying_effects,
+)
 from condist.splines.solver.newton import NoMaximumError
-from condist.splines.space.layout import TooLargeError
-from condist.terms import Terms, added
+from condist.splines.space.layout import TooLargeError, position_of
+from condist.terms import Terms, added, random
 
 #: The tests of all pairs take time as the square of the columns.
 _MOST_COLUMNS = 60
@@ -32,7 +37,7 @@ def grown[Context](
     """
     if not (may_interact or any(spec.is_automatic for spec in candidate.terms.specs)):
         return fit
-    pairs = [_interacting] * may_interact
+    pairs = [_interacting, _varying] * may_interact
     residuals = likelihood.residuals(fit)
     for propose in [_unwarped, *pairs, _finer]:
         if residuals is None or (larger := propose(likelihood, candidate, fit, residuals)) is None:
@@ -85,3 +90,26 @@ def _interacting(
         for a, b in suggested_pairs(margins, likelihood.data, residuals, fit.cluster_effect)
     ]
     return replace(candidate, terms=added([candidate.terms, *pairs])) if pairs else None
+
+
+def _varying(
+    likelihood: Likelihood[Any], candidate: Candidate, fit: Fit[Any], residuals: Floats
+) -> Candidate | None:
+    """Random slopes, and products with factors, that score tests suggest."""
+    data, specs, effects = likelihood.data, candidate.terms.specs, []
+    if fit.effect is None or len(specs) > _MOST_COLUMNS:
+        return None
+    # The level of a series has its own slopes in time.
+    dated = data.schema.clock.column if data.schema.clock and has_level(data) else None
+    pairs = [p for p in zip(specs, fit.function.space.margins, strict=True) if p[1].column != dated]
+    groupings = {part.grouping.columns[0]: part.grouping for part in fit.effect.parts}
+    for spec in candidate.effects.specs:
+        places = groupings[position_of(spec, data.schema.labels)].places(data.matrix) + 1
+        found = [
+            pairs[k][0] for k in varying_effects(places, [m for _, m in pairs], data, residuals)
+        ]
+        effects.append(random(spec.variable, [s.variable for s in found if not s.has_levels]))
+        effects += [Terms(((spec, other),)) for other in found if other.has_levels]
+    return (
+        None if added(effects) == candidate.effects else replace(candidate, effects=added(effects))
+    )

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from condist import _core
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 from condist.data import Dataset
 from condist.sampling.sandwich import score_variances
+from condist.splines.solver.mixed_errors import score_test
 from condist.splines.space.margin import Margin
 from condist.splines.space.tensor import Space, multiply
 from condist.splines.space.variables import Variable
@@ -116,3 +117,22 @@ def smoothest(margin: Margin, values: Floats) -> Floats:
     if len(margin.level_names) <= _MOST_LEVELS:
         local[:, : margin.rank - 1] = margin.spectral[:, 1 : _FEATURES + 1]
     return multiply(Space((margin,), ((0,),)).design([values], len(values), 1), local)
+
+
+def varying_effects(
+    places: Integers, margins: Sequence[Margin], data: Dataset, residuals: Floats
+) -> list[int]:
+    """The margins whose slopes or steps differ most among some levels, if significantly."""
+    scores, sizes = data.row_weights * residuals[0] / np.sqrt(data.counts), np.bincount(places)
+    chances = np.ones(len(margins))
+    for k, margin in enumerate(margins):
+        values = data.matrix[:, margin.column]
+        if margin.levels is not None:
+            cells = places * margin.dimension + margin.coordinates(values).astype(np.intp)
+            chances[k] = score_test(scores, cells, np.ones((len(places), 1)))
+        elif margin.kind in ("spline", "linear") and margin.warp is None:
+            centred = (values - margin.edges[0]) / np.ptp(margin.edges)
+            centred -= (np.bincount(places, centred) / np.maximum(sizes, 1))[places]
+            chances[k] = score_test(scores, places, centred[:, None])
+    strongest = np.argsort(chances)[:_FEATURES].tolist()
+    return [k for k in strongest if chances[k] < _PAIRS_LEVEL / len(margins)]

@@ -21,8 +21,8 @@ from condist.splines.solver.levels import Factor, Gram, Levels
 from condist.splines.space.tensor import Space
 
 _MOST_STEPS = 100
-#: Newton's method squares the error, so after a step that is this short in eta none is left.
-_LAST_STEP = 1e-4
+#: After a step in eta below the first, the old factor serves. One below the second is the last.
+_SHORT_STEP, _LAST_STEP = 0.05, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,19 +227,20 @@ class Laplace(Integral):
             return there, float(there.terms[0].sum() - modes @ modes / 2)
 
         modes = levels.times([np.linalg.inv(root) for root in roots], start)
-        (rows, peak), is_last = at(modes), False
+        (rows, peak), move = at(modes), np.inf
         for _ in range(_MOST_STEPS):
             if not np.isfinite(peak):
                 break
-            factor = levels.factor(levels.gram(rows.curvatures), roots)
+            if not _LAST_STEP < move < _SHORT_STEP:
+                factor = levels.factor(levels.gram(rows.curvatures), roots)
             found = cls(integrand, coefficients, roots, factor, modes, peak, rows)
-            if is_last:
+            if move <= _LAST_STEP:
                 return found
             step = found.solve(found.standard(levels.sums(rows.terms[1])) - modes)
             for length in 0.25 ** np.arange(20):
                 there, height = at(modes + length * step)
-                is_last = np.abs(there.effects - rows.effects).max() < _LAST_STEP
-                if is_last or height >= peak:
+                move = np.abs(there.effects - rows.effects).max()
+                if move < _SHORT_STEP or height >= peak:
                     break
             modes, rows, peak = modes + length * step, there, height
         raise np.linalg.LinAlgError("The random effects have no mode.")

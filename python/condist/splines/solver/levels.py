@@ -23,6 +23,8 @@ from condist.splines.space.layout import MAX_FUNCTIONS, TooLargeError
 type Shapes = Sequence[tuple[int, int]]
 
 _SLAB = 1 << 18
+#: Up to this size a dense factor is the quickest.
+_SMALL = 180
 
 
 class Gram(NamedTuple):
@@ -69,8 +71,7 @@ class Levels:
             blocks[:, a, b] = blocks[:, b, a] = np.bincount(places, products, count)
         if len(self.shapes) == 1:
             return Gram(blocks, None)
-        later = Incidence.of(self.located[1:], self.shapes[1:])
-        weighted = later._replace(values=later.values * weights[:, None]).matrix()
+        weighted = self._later._replace(values=self._later.values * weights[:, None]).matrix()
         return Gram(blocks, self._by_effect @ weighted)
 
     def factor(self, gram: Gram, roots: Sequence[Floats]) -> Factor:
@@ -78,10 +79,24 @@ class Levels:
         width, side = len(roots[0]), gram.side
         blocks = gram.blocks.reshape(-1, width**2) @ np.kron(roots[0], roots[0])
         if side is not None:
-            root, size = self.spread(roots), self.spans[0].stop
-            identity = sparse.eye_array(*side.shape, k=-size, format="csr")
-            side = root.T.tocsr() @ side @ root[size:, size:] + identity
+            size = self.spans[0].stop
+            if all(len(root) == 1 for root in roots):
+                scales, side = self.times(roots, np.ones(side.shape[0])), side.copy()
+                side.data *= scales.repeat(np.diff(side.indptr)) * scales[size:][side.indices]
+            else:
+                root = self.spread(roots)
+                side = root.T.tocsr() @ side @ root[size:, size:]
+            side = side + self._identity
         return Factor(Gram(blocks.reshape(gram.blocks.shape) + np.eye(width), side), self.shapes)
+
+    @cached_property
+    def _later(self) -> Incidence:
+        return Incidence.of(self.located[1:], self.shapes[1:])
+
+    @cached_property
+    def _identity(self) -> sparse.csr_array:
+        first, whole = self.spans[0].stop, self.spans[-1].stop
+        return sparse.eye_array(whole, whole - first, k=-first, format="csr")
 
     @cached_property
     def _by_effect(self) -> sparse.csr_array:
@@ -97,7 +112,7 @@ class Factor:
         if gram.side is not None:
             border = gram.side[: self._size]
             self._carried = _block_diagonal(self._inverses) @ border
-            left = gram.side[self._size :] - border.T.tocsr() @ self._carried
+            left = gram.side[self._size :] - _contracted(border, self._carried)
             self._rest = _factored(left, shapes[1:])
             self.log_determinant += self._rest.log_determinant
 
@@ -176,7 +191,7 @@ class _DenseFactor:
 def _factored(matrix: sparse.csr_array, shapes: Shapes) -> Any:
     count, width = shapes[0]
     size = count * width
-    if matrix.shape[0] ** 2 < _SLAB // 8 or matrix[:size, :size].nnz > size * width:
+    if matrix.shape[0] <= _SMALL or matrix[:size, :size].nnz > size * width:
         return _DenseFactor(matrix, shapes)
     corner = matrix[:size, :size].tocoo()
     if (corner.row // width != corner.col // width).any():
@@ -185,6 +200,15 @@ def _factored(matrix: sparse.csr_array, shapes: Shapes) -> Any:
     blocks[corner.row, corner.col % width] = corner.data
     side = matrix[:, size:] if len(shapes) > 1 else None
     return Factor(Gram(blocks.reshape(count, width, width), side), shapes)
+
+
+def _contracted(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    """``left.T @ right``. Sparse products cost some hundred times as much for each number."""
+    if 20 * left.nnz < np.prod(left.shape):
+        return left.T.tocsr() @ right
+    height = 1 + 4 * _SLAB // left.shape[1]
+    slabs = (slice(top, top + height) for top in range(0, left.shape[0], height))
+    return sparse.csr_array(sum(left[s].toarray().T @ right[s].toarray() for s in slabs))
 
 
 def _inverted(blocks: Floats) -> tuple[Floats, float]:

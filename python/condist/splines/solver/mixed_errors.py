@@ -15,8 +15,8 @@ from condist.splines.solver.variances import Marginal, ascended, positive
 
 #: The step of a difference of gradients, in standard errors, and the most coefficients with one.
 _STEP, _MOST_DIFFERENCES = 0.003, 40
-#: Beyond this likelihood ratio, a p-value underflows.
-_DECISIVE = 1500
+#: Beyond this likelihood ratio, a p-value is below what the tables show.
+_DECISIVE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,11 @@ class Errors:
             slopes[:, j] += np.vecdot(to_units @ covariances.patterns[j], to_units)
         squares = np.vecdot(slopes @ self.spread, slopes) + variances**2 * self._dispersion_variance
         return at.dispersion * np.sqrt(squares)
+
+    def wald_test(self, k: int) -> float:
+        """The p-value of a grouping's first variance."""
+        j = np.argmax(self.at.covariances.owners == k)
+        return float(chdtrc(1, self.at.entries[j] ** 2 / self.spread[j, j])) / 2
 
     def level_freedom(self, k: int) -> float:
         """The levels of a grouping, less those that the coefficients take up."""

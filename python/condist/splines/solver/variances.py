@@ -282,6 +282,11 @@ def ascended(at: Marginal, enough: float, held: NDArray[np.bool_] | None = None)
     return at
 
 
+def remaining_gain(at: Marginal) -> float:
+    """What one more step promises."""
+    return float(_feasible_step(at, at.information, np.ones(len(at.point), bool)) @ at.gradient) / 2
+
+
 def _searched(at: Marginal, step: Floats, promise: float) -> Marginal | None:
     for length in 3.0 ** -np.arange(8):
         with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):

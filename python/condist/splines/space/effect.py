@@ -77,14 +77,17 @@ class RandomEffects(Record, kind="random_effects"):
     def at(self, matrix: Floats) -> Floats:
         return self.incidence(matrix).matrix() @ self._values
 
-    def new_level_variance(self, matrix: Floats) -> Floats:
-        """For each row, the variance of the effects whose level is new."""
-        total = np.zeros(len(matrix))
-        for part in self.parts:
+    def new_level_variances(self, matrix: Floats) -> Floats:
+        """For each grouping and row, the variance of the effect if the level is new, and else 0."""
+        variances = np.zeros((len(self.parts), len(matrix)))
+        for own, part in zip(variances, self.parts, strict=True):
             if (is_new := part.grouping.places(matrix) < 0).any():
                 factors = part.grouping.factors(matrix[is_new])
-                total[is_new] += np.vecdot(factors @ part.prior, factors)
-        return total
+                own[is_new] = np.vecdot(factors @ part.prior, factors)
+        return variances
+
+    def new_level_variance(self, matrix: Floats) -> Floats:
+        return self.new_level_variances(matrix).sum(axis=0)
 
     def estimate(
         self, function: FittedFunction, matrix: Floats, axis: list[Floats], reference: Floats | None

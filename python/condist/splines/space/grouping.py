@@ -23,9 +23,11 @@ class Slope(Record, kind="slope"):
     centre: float = 0.0
     scale: float = 1.0
     category: int | None = None
+    #: Beyond these the line stays level.
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     def at(self, matrix: Floats) -> Floats:
-        values = matrix[:, self.column]
+        values = matrix[:, self.column].clip(*self.limits)
         return (
             (values - self.centre) / self.scale
             if self.category is None
