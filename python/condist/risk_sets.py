@@ -1,7 +1,7 @@
 """Cox's partial likelihood, as running sums over the rows in reverse order of time."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +44,8 @@ class RiskSets:
         strata: Floats | None = None,
     ) -> None:
         is_event = (rows.event > 0) & (weights > 0)
-        start, stop = rows.entry, rows.stop
+        start: NDArray[Any] = rows.entry
+        stop: NDArray[Any] = rows.stop
         if strata is not None:
             # Complex numbers sort by their real part first, so the strata follow one another.
             start, stop = strata + 1j * start, strata + 1j * stop

@@ -112,11 +112,9 @@ def find_atoms(scale: Scale, low: float, high: float) -> Atoms | None:
         is_found = (middles <= ends[0]) | (middles >= ends[1])
         points.append(ends[0, is_found].tolist())
         masses.append(np.diff(values, axis=0)[0, is_found].tolist())
-        thirds = [
-            np.vstack([e[0], m, e[1]]) for e, m in [(ends, middles), (values, scale(middles))]
-        ]
+        thirds = np.insert(ends, 1, middles, axis=0), np.insert(values, 1, scale(middles), axis=0)
         has_mass = (np.diff(thirds[1], axis=0) > 0) & ~is_found
-        ends, values = (np.array([t[:2][has_mass], t[1:][has_mass]]) for t in thirds)
+        ends, values = (np.array([t[:2], t[1:]])[:, has_mass] for t in thirds)
     return None if ends.size else Atoms(np.concatenate(points), np.concatenate(masses))
 
 

@@ -135,7 +135,7 @@ def fit_centre(
     smoother, (low, high) = CentreSmoother(z, folds), intervals
     draws = np.empty(len(z))
     draws[np.lexsort((z, low))] = (0.5 + np.arange(len(z)) / golden) % 1
-    is_coarse = np.isinf(intervals).any() or np.median(high - low) > _NEGLIGIBLE_INTERVAL
+    is_coarse = np.isinf(high - low).any() or np.median(high - low) > _NEGLIGIBLE_INTERVAL
     centre, spread, penalty = np.zeros(len(z)), 1.0, None
     for _ in range(_IMPUTATIONS if is_coarse else 1):
         first, last = ndtr((np.array(intervals) - centre) / spread).clip(1e-12, 1 - 1e-12)

@@ -102,8 +102,10 @@ class Schema(Record, kind="schema"):
     @property
     def time_label(self) -> str | None:
         """The name of the column or of the index that holds the time."""
-        if self.clock is None or self.clock.column is not None:
-            return self.clock and self.labels[self.clock.column or 0]
+        if self.clock is None:
+            return None
+        if self.clock.column is not None:
+            return self.labels[self.clock.column]
         return self.clock.level if isinstance(self.clock.level, str) else "index"
 
     def _read_own(self, X: Table, allow_vector: bool, owner: str) -> Floats:

@@ -77,7 +77,8 @@ def _read_causes(cause: ArrayLike, is_event: NDArray[np.bool_]) -> NDArray[Any]:
 def causes_of(y: NDArray[Any]) -> tuple[Any, ...]:
     """The sorted causes of a target's events, if it has any."""
     has_causes = "cause" in (y.dtype.names or ())
-    return tuple(np.unique(y["cause"][y["event"]]).tolist()) if has_causes else ()
+    causes = y["cause"][y["event"]] if has_causes else y[:0]
+    return tuple(np.unique(causes).tolist())
 
 
 def is_of_cause(y: ArrayLike, cause: Any) -> NDArray[np.bool_]:

@@ -58,9 +58,15 @@ class StepDistributions(StepFunctions, kind="step_forecast"):
         fit, shares = self.fit, self.shares
         gaps = fit.gaps if steps is fit.thresholds else fit.tables.gaps(steps, fit.threads)
         positions = np.array(self._neighbour_positions())[:, None]
-        positions, y, levels = np.broadcast_arrays(positions, y, levels)
+        shape = np.broadcast_shapes(positions.shape, y.shape)
+        y, levels = np.broadcast_to(y, shape), np.broadcast_to(levels, shape)
         below, above = fit.tables.tails(
-            positions.ravel(), y.ravel(), levels.ravel(), steps, True, fit.threads
+            np.broadcast_to(positions, shape).ravel(),
+            y.ravel(),
+            levels.ravel(),
+            steps,
+            True,
+            fit.threads,
         )
         first, second = (below + above).reshape(y.shape)
         return (1 - shares) * (first - shares * gaps.take(self.positions)) + shares * second

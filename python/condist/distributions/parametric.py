@@ -67,7 +67,7 @@ class NormalDistributions(ContinuousParametricDistributions, kind="normal_foreca
     def _crps(self, y: Floats) -> Floats:
         width = np.sqrt(2 * self.dispersion)
         z: Floats = (y - self.means) / width
-        peak = np.exp(-(np.minimum(np.abs(z), 40) ** 2)) - np.sqrt(0.5)
+        peak = np.exp(-np.square(z.clip(-40, 40))) - np.sqrt(0.5)
         return (y - self.means) * special.erf(z) + width * peak / np.sqrt(np.pi)
 
 

@@ -42,7 +42,8 @@ class SurvivalDistributions(SurvivalSteps, kind="survival_forecast"):
         first, second = curves[self.positions], curves[self.positions + (self.shares > 0)]
         first *= 1 - self.shares[:, None]
         second *= self.shares[:, None]
-        return np.subtract(1, np.add(first, second, out=first), out=first)
+        first += second
+        return np.subtract(1, first, out=first)
 
     def _icdf(self, p: Floats) -> Floats:
         targets = np.where(p == 1, 1, np.maximum(p * (1 - ROUNDING), 1e-300))

@@ -48,7 +48,8 @@ class SurvivalFit(Record, kind="survival_fit"):
     ) -> Self:
         """Fit times that rise with the index, and of which at least one is an event."""
         is_at_risk = stop >= stop[event].min()
-        index, stop, event, weights = (a[is_at_risk] for a in (index, stop, event, weights))
+        index, stop, weights = (a[is_at_risk] for a in (index, stop, weights))
+        event = event[is_at_risk]
         knots, groups = pooled(index, weights, MOST_EXACT, POOLED_GROUPS)
         most = MOST_CELLS // len(knots)
         thresholds, at_event = pooled(stop[event], weights[event], most, most)

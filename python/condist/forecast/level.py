@@ -131,7 +131,7 @@ class Level(Record, kind="level"):
         scaled = self._scaled(data.times)
         times, ranks = np.unique(scaled.clip(0, 1), return_inverse=True)
         # A missing time says nothing of the level, and nor does a stray one such as the year 9999.
-        is_known = (times[ranks] == scaled) & ~self._lacks_time(data.matrix)
+        is_known = (scaled >= 0) & (scaled <= 1) & ~self._lacks_time(data.matrix)
         weights = data.row_weights * np.where(is_known, 1, 1e-9)
         if (count := len(times)) > most:
             bins = np.unique_inverse(np.floor((1 - times) * (most - 1e-6))).inverse_indices
@@ -200,7 +200,8 @@ class Level(Record, kind="level"):
         if self.far is None or self.dependence is None:
             return []
         times, units = self._scaled(np.nan_to_num(times, nan=self.ends[1])), self._units(matrix)
-        left, found = np.full(len(times), self.dependence.variance / self.far.unit**2 + 1e-300), []
+        left: Floats = np.full(len(times), self.dependence.variance / self.far.unit**2 + 1e-300)
+        found: list[Source] = []
         for track, owners in (self.far.tracks.own, units), (self.far.tracks.shared, 0 * units):
             if track is not None and track.model is not None:
                 variances = track.at(times, owners)[1]

@@ -43,7 +43,8 @@ class Slopes(Record, kind="slopes"):
             [j for j in (data.timed_clock.column, *data.timed_clock.series) if j is not None]
         ] = False
         positions = np.flatnonzero(is_taken & (is_taken.sum() <= _MOST_COLUMNS))
-        ranges = np.array(np.minmax(np.c_[data.matrix[:, positions], bases], axis=0))
+        taken = np.c_[data.matrix[:, positions], bases]
+        ranges = np.array(np.minmax(taken, axis=0))
         self = cls(positions, ranges, *np.empty((3, 0)))
         own = self._columns(data.matrix, bases)
 
@@ -92,7 +93,8 @@ class Slopes(Record, kind="slopes"):
             self.ranges[0] > 0,
         )
         ranges = self.ranges[:, is_positive]
-        logs = np.log(np.maximum(values[:, is_positive], ranges[0] / 2))
+        positive = values[:, is_positive]
+        logs = np.log(positive.clip(ranges[0] / 2))
         return np.vstack([_spanned(values, self.ranges).T, _spanned(logs, np.log(ranges)).T])
 
 

@@ -39,9 +39,8 @@ def shared_variance(scores: Floats, labels: Integers) -> float:
     """The mean product of two scores with the same label, relative to the mean square."""
     sizes, squares = np.bincount(labels), float(scores @ scores)
     products = np.square(np.bincount(labels, scores)).sum() - squares
-    return float(
-        np.clip(products / max(sizes @ (sizes - 1), 1) * len(scores) / (squares or 1), 0, 1)
-    )
+    pairs = max(float(np.sum(sizes * (sizes - 1))), 1)
+    return float(np.clip(products / pairs * len(scores) / (squares or 1), 0, 1))
 
 
 def errors_of_fit(schema: Schema, matrix: Floats) -> list[Source]:
@@ -80,9 +79,8 @@ def totals(forecast: Distributions, segments: Integers, sources: list[Source]) -
         return summing @ forecast.icdf(np.vstack([levels, 1 - levels])).T
 
     pairs = int(np.clip(_WORK // rows, _FEWEST_DRAWS, _MOST_DRAWS)) // 2
-    step = max(
-        1, min(pairs, _WORK // 2 // max(rows, *(len(p[3]) * (p[1].max() + 1) for p in parts)))
-    )
+    widest = max(rows, *(len(root) * int(owners.max() + 1) for _, owners, _, root in parts))
+    step = max(1, min(pairs, _WORK // 2 // widest))
     draws = np.hstack([drawn(min(step, pairs - done)) for done in range(0, pairs, step)])
     if not np.array_equal(draws, np.rint(draws)):
         draws = _with_means(draws, means)

@@ -76,7 +76,8 @@ def concordance(
 
     def pairs(stages: Any, first: Floats, second: Floats) -> Floats:
         order = _core.argsort(stages.astype(np.float64), 1)
-        return np.array(_core.concordant_pairs(*(a[order] for a in (stages, ranks, first, second))))
+        found = _core.concordant_pairs(stages[order], ranks[order], first[order], second[order])
+        return np.array(found, float)
 
     # A row that is censored at the time of an event has outlived it.
     stages = 2 * observed.curves.places + (observed.event == 0)

@@ -37,7 +37,9 @@ class Scorer(BaseEstimator):
         offset: ArrayLike | None = None,
         trials: ArrayLike | None = None,
     ) -> float:
-        options = self.options | ({} if sample_weight is None else {"sample_weight": sample_weight})
+        options: dict[str, Any] = self.options | (
+            {} if sample_weight is None else {"sample_weight": sample_weight}
+        )
         known = {k: v for k, v in {"offset": offset, "trials": trials}.items() if v is not None}
         if self.metric in (scores.coverage, scores.interval_score):
             intervals = predict_interval(estimator, X, options.get("coverage", 0.9), **known)

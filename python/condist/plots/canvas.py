@@ -34,7 +34,7 @@ def new_axes(count: int) -> list[Axes]:
 
 def padded(values: ArrayLike) -> tuple[float, float]:
     """The range of some values, with a margin."""
-    low, high = np.minmax(values)
+    low, high = map(float, np.minmax(np.asarray(values, float)))
     margin = 0.05 * (high - low) or 0.5
     return low - margin, high + margin
 
@@ -52,7 +52,8 @@ def draw_data(ax: Axes, x: Any, y: Floats) -> None:
 
 
 def draw_band(ax: Axes, x: Any, low: Any, high: Any, color: Any = "0.3", **style: Any) -> None:
-    ax.fill_between(x, low, high, color=color, linewidth=0, **{"alpha": _OPACITY} | style)
+    style.setdefault("alpha", _OPACITY)
+    ax.fill_between(x, low, high, color=color, linewidth=0, **style)
 
 
 def draw_map(ax: Axes, points: list[NDArray[Any]], value: Floats, label: str, **style: Any) -> None:

@@ -62,7 +62,7 @@ def zone_of(times: Any) -> tzinfo | None:
 
 def counts_periods(ax: Axes) -> bool:
     """Whether pandas has drawn a regular series, and so the x axis counts its periods."""
-    return type(ax.xaxis.get_converter()).__name__ == "PeriodConverter"  # type: ignore[no-untyped-call]
+    return type(ax.xaxis.get_converter()).__name__ == "PeriodConverter"
 
 
 def place_dates(ax: Axes, days: Floats, zone: tzinfo | None = None) -> NDArray[Any]:

@@ -82,7 +82,7 @@ def plot_level(model: Any, *, axes: Any = None) -> list[Axes]:
     if clock.series:
         ax.legend(fontsize="small")
     table = np.reshape(years, (-1, 52, 7, hours))
-    cycles = {
+    cycles: dict[str, Any] = {
         "time of day": (np.arange(hours), table.mean(axis=(1, 2))),
         "weekday": (list(day_abbr), table.mean(axis=(1, 3))),
         "season": (year[3 * hours :: 7 * hours], table.mean(axis=(2, 3))),

@@ -46,7 +46,9 @@ def _find_series(data: Dataset) -> tuple[int, ...]:
         if times.max() + 1 < rows and j != data.clock.column and (column == np.rint(column)).all()
     }
     most = min(len(data) / FEWEST_TIMES, len(data) / _DENSE / (times.max() + 1))
-    chosen, cells, units = [], times, np.zeros(len(data), np.intp)
+    chosen: list[int] = []
+    cells: Integers = times
+    units: Integers = np.zeros(len(data), np.intp)
     while cells.max() + 1 < _DISTINCT * rows:
         # The column that tells most rows apart, and of those the one with the fewest units.
         ranks = {

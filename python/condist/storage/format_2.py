@@ -34,7 +34,7 @@ def _(old: State) -> State:
 @_migrates("kernel_regression")
 def _(old: State) -> State:
     factors = old["factors"]
-    new = {"columns": np.arange(len(factors)), "is_category": np.zeros(len(factors), bool)}
+    new: State = {"columns": np.arange(len(factors)), "is_category": np.zeros(len(factors), bool)}
     new |= {"factors": factors[None], "variances": np.ones(1)}
     return old | new | {"landmarks": old["landmarks"] / factors}
 

@@ -1,7 +1,7 @@
 """Learns the features of a table, so that none gives a held-out row's target away."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class Coding:
 
         The few rows of a category then get no mean, since their errors give one another away.
         """
-        knots, values, roles, tallies = [], [], list[str](), {}
+        knots, values, roles, tallies = list[Any](), list[Floats](), list[str](), {}
         schema = data.schema
         for column, levels, shares in zip(
             data.matrix.T, schema.levels, schema.typical, strict=True
@@ -61,7 +61,7 @@ class Coding:
                 value, own = _shrunk_means(sums.sum(axis=0), prior), ["mean", "evidence"]
             else:
                 value = 2 * np.eye(count) if count > 2 else np.resize(value, (count, 1))
-                value = np.vstack([value, shares @ value])
+                value = np.vstack([value, np.asarray(shares) @ value])
                 own = ["indicator"] * count if count > 2 else ["number"]
             if count > 2 and not of_errors:
                 order = np.argsort(-sizes, kind="stable")
@@ -111,8 +111,8 @@ def _tally(
     shrunk mean is the expected target, however many rows it rests on.
     """
     cells, size = folds * count + codes, (folds.max() + 1) * count
-    sums = np.column_stack([np.bincount(cells, v, size) for v in (weights * target, weights)])
-    totals, masses = (sums := sums.reshape(-1, count, 2)).sum(axis=0).T
+    flat = np.column_stack([np.bincount(cells, v, size) for v in (weights * target, weights)])
+    totals, masses = (sums := flat.reshape(-1, count, 2)).sum(axis=0).T
     explained, seen = np.sum(totals**2 / (masses + 1e-300)), np.count_nonzero(masses)
     # One imagined row of the target's own variance, which is 1, serves where no category repeats.
     within = (weights @ target**2 - explained + 1) / (len(codes) - seen + 1)

@@ -45,8 +45,8 @@ class Task:
         # The floor keeps the light rows' noise variances within the reach of a Cholesky factor.
         weights = np.maximum(data.row_weights / data.row_weights.mean(), 1e-9)
         known = in_single_precision(target), in_single_precision(weights), folds
-        rest = np.arange(len(data)), Settings.of(effort, len(data)), rng, workers
-        return cls(Coding.of(data, *known), *known, *rest)
+        settings = Settings.of(effort, len(data))
+        return cls(Coding.of(data, *known), *known, np.arange(len(data)), settings, rng, workers)
 
     @cached_property
     def tests(self) -> dict[int, Integers]:

@@ -109,7 +109,8 @@ class IndexForecaster[IndexType: Index](
             assert model.base is not None
             return model.base.index, model.base.index.of_rows(X, rows)
 
-        new = self._linked(X, data, IndexFit(model.index, data, index[rows]), model.base and kept)
+        fit = IndexFit(model.index, data, index[rows])
+        new = self._linked(X, data, fit, None if model.base is None else kept)
         return self._adopt(replace(new, clock=model.clock, base=new.base or model.base))
 
     def _forecast(self, model: IndexModel[IndexType, Link], X: Table) -> Distributions:

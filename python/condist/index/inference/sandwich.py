@@ -62,7 +62,7 @@ def _cluster_meat(smooth: SmoothLoss, weights: csr_array) -> Floats:
     # The leverage of each cluster's mean, by which the fit has shrunk its sum.
     leverages = np.square(means @ smooth.inverse_root).sum(axis=1) / weights.sum(axis=1)
     sums = left_out(sums, np.minimum(leverages, _MOST_CLUSTER_LEVERAGE)[:, None])
-    return sums.T @ sums * len(sums) / max(len(sums) - 1, 1)
+    return np.asarray(sums.T @ sums) * (len(sums) / max(len(sums) - 1, 1))
 
 
 def whole_model_test(
@@ -90,7 +90,7 @@ def whole_model_test(
                 np.square(columns).sum(axis=1) ** 2 / np.maximum(copies, 1e-300).clip(1)
             )
     if weights is not None:
-        outer, fourth = sums.T @ sums, np.sum(np.square(sums).sum(axis=1) ** 2)
+        outer, fourth = np.asarray(sums.T @ sums), np.sum(np.square(sums).sum(axis=1) ** 2)
     mean, square = np.trace(outer), np.square(outer).sum()
     variance = max(square - fourth, 1e-9 * square)
     freedom = min(mean**2 / variance, len(outer))

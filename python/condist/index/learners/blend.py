@@ -115,7 +115,7 @@ def target_of(data: Dataset) -> Floats:
 
 def _members(task: Task, linear: Floats) -> tuple[list[list[Any]], Floats]:
     """Each member's models, and the held-out values of the line and of each member."""
-    settings, members, columns = task.settings, [], [linear]
+    settings, members, columns = task.settings, list[list[Any]](), [linear]
     networks = (partial(trained_networks, pieces=p, decay=d) for p, d in settings.networks)
     learners: list[Member] = [cross_boost, *networks, gaussian_processes]
     for learner in learners:

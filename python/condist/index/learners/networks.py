@@ -86,7 +86,10 @@ def _inputs(task: Task, pieces: int) -> Singles:
         spans = [(knots[0], knots[-1], 2.0)] if len(knots) > 1 else []
         if len(knots) > 2 and task.coding.roles[j] == "number":
             spans += [(low, high, 0.7 / (high - low)) for low, high in pairwise(knots)]
-        inputs += [(j, a, b, column.clip(a, b).mean(), factor) for a, b, factor in spans]
+        inputs += [
+            (j, float(a), float(b), float(column.clip(a, b).mean()), factor)
+            for a, b, factor in spans
+        ]
     for j in task.coding.having("code").tolist():
         shares = np.bincount(table[:, j].astype(np.intp))[:_MOST_CATEGORIES] / len(table)
         inputs += [(j, code, code, share, 2.0) for code, share in enumerate(shares.tolist())]

@@ -144,7 +144,7 @@ class SplineConditionalDensity(
     @property
     def _schema_and_level(self) -> tuple[Schema, Level | None]:
         level = self._model.context.level
-        return self._model.schema, level and level.level
+        return self._model.schema, None if level is None else level.level
 
     def _confined(self, fit: Fit[Extent], likelihood: ConditionalDensity) -> Fit[Extent]:
         """The fit with a `Ridge`, if the covariates all but determine the response."""

@@ -199,7 +199,7 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
         return cohort
 
     def _strata_columns(self, labels: list[str]) -> tuple[int, ...]:
-        named = [] if self.strata is None else np.ravel(np.array(self.strata, object))
+        named: Any = [] if self.strata is None else np.ravel(np.array(self.strata, object))
         return tuple(position_of(column, labels, "strata") for column in named)
 
     def _used_columns(self, labels: list[str]) -> list[int]:
@@ -272,7 +272,9 @@ class SplineCox(SurvivalModel[Baseline], kind="spline_cox"):
             self._step_errors(matrix, grid),
         )
         variances = np.transpose([errors.variances(steps * (grid <= t), False) for t in times])
-        return cumulative, np.where(times > self._model.context.horizon, np.nan, variances**0.5)
+        return cumulative, np.where(
+            times > (self._model.context.horizon or np.inf), np.nan, variances**0.5
+        )
 
     def _grid(self, steps: int) -> Floats:
         baseline = self._model.context

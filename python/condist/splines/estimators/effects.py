@@ -79,7 +79,9 @@ def average_effect(
             both[:, schema.labels.index(f"{schema.labels[j]} is missing")] = 0
         signed = np.outer([-1, 1], shares / shares.sum() / width).ravel()
         if isinstance(model, SurvivalModel):
-            found[name] = model._restricted_mean(both, signed, float(as_floats(horizon, "horizon")))
+            found[name] = model._restricted_mean(
+                both, signed, float(as_floats(np.asarray(horizon), "horizon"))
+            )
             continue
         sums, classes = _weighted_sums(model, both, signed), getattr(model, "classes_", ())
         if len(classes) > 2:

@@ -33,7 +33,7 @@ def anova(*models: SplineModel[Any]) -> Summary:
         (np.nan,) * 3,
         *(_test(a._model, b._model, b._error_freedom) for a, b in pairwise(ordered)),
     ]
-    columns = {
+    columns: dict[str, Any] = {
         "model": [str(model._model.terms) for model in ordered],
         "edf": [model._model.edf for model in ordered],
         "log-likelihood": [model._model.log_likelihood for model in ordered],

@@ -44,7 +44,7 @@ def level_names(grouping: Grouping, schema: Schema) -> list[str]:
 
 def effect_variances(fit: Fit[Any]) -> dict[str, float]:
     """The variance of each intercept and slope in the units of X, and the mean one of a curve."""
-    found = {}
+    found: dict[str, float] = {}
     for part in labelled_effects(fit).values():
         names = effect_names(part.grouping, fit.schema)
         found |= dict(zip(names, part.covariance_in_units.diagonal().tolist(), strict=False))

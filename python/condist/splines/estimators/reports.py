@@ -136,7 +136,7 @@ def _term_test(component: FittedFunction, shares: Floats, freedom: float) -> flo
     rivals = max(sum(ROUGH in each for each in parts) - 1, 0) * is_shrunk
     shares, most = np.append(shares, np.ones(rivals)), len(scores) + rivals
     degrees = min(shares.sum() ** 2 / (shares @ shares), most)
-    return f_tail(scores @ scores / min(shares.sum(), most), degrees, freedom)
+    return f_tail(float(scores @ scores / min(shares.sum(), most)), float(degrees), freedom)
 
 
 def _ratio_test(fit: Fit[Any], term: Term, freedom: float) -> float:

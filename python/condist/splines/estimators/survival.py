@@ -229,7 +229,7 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
             return super()._attributes(model)
         names = "log_likelihood", "edf", "aic"
         sums = {f"{name}_": sum(getattr(fit, name) for fit in model.fits) for name in names}
-        return Estimator._attributes(self, model) | sums | {"causes_": list(model.causes)}
+        return Estimator[Any]._attributes(self, model) | sums | {"causes_": list(model.causes)}
 
     # Errors
 
@@ -249,8 +249,8 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
         steps = hazard_steps([model._forecast(matrix) for model in models], grid)
         errors = [model._step_errors(matrix, grid) for model in models]
         found = incidence_errors(steps, errors, is_counted, payoff(times[:, None] - grid), shares)
-        is_known = np.isfinite([model._cumulative_errors(matrix, times)[1] for model in models])
-        is_known = is_known.all(axis=0) if shares is None else is_known.all(axis=(0, 1))
+        each = np.array([model._cumulative_errors(matrix, times)[1] for model in models])
+        is_known = np.isfinite(each).all(axis=0 if shares is None else (0, 1))
         return np.where(is_known, found, np.nan)
 
     def _restricted_mean(
@@ -274,7 +274,9 @@ class SurvivalModel[Context](SurvivalForecaster, CovariateModel[Context]):
     ) -> Band:
         """Limits of each row's chances to be ``spared`` the counted causes, or of their mean."""
         shares = np.ones(len(matrix)) / len(matrix) if average else None
-        errors = self._payoff_errors(matrix, times, lambda left: left >= 0, is_counted, shares)
+        errors = self._payoff_errors(
+            matrix, times, lambda left: np.heaviside(left, 1), is_counted, shares
+        )
         if average:
             spared, errors = spared.mean(axis=0), errors[0]
         spared = np.maximum(spared, 1e-300)

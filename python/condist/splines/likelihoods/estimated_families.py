@@ -64,7 +64,7 @@ class NegativeBinomial(Family, kind="negative_binomial"):
             return float(size * (own + data.total(rest - np.log1p(mean / size))))
 
         # The last estimate is usually close, so the bracket starts there.
-        near, step = np.log(self.size), 0.25
+        near, step = float(np.log(self.size)), 0.25
         sign = np.sign(score(near))
         while sign * score(far := float(np.clip(near + sign * step, *_LOG_SIZES))) > 0:
             if far in _LOG_SIZES:

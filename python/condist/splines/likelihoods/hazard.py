@@ -161,7 +161,8 @@ class Hazard(SurvivalLikelihood[FollowUp]):
         exposure = _time_before(rows.stop, data, breaks) - _time_before(rows.start, data, breaks)
         below = np.r_[0, time.sample.below(breaks[1:-1]), time.sample.size]
         start = np.zeros(space.dimension)
-        start[space.positions([(), (len(space.margins) - 1,)])] = space.axis.project(
+        places = space.positions([(), (len(space.margins) - 1,)])
+        start[places] = space.axis.project(
             np.log((np.diff(below) + 0.5) / np.maximum(exposure, np.diff(breaks) * weights.min()))
         )
         evaluate = bound(design, slice(None), observed)

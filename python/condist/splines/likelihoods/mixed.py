@@ -304,7 +304,7 @@ def _posterior(at: Marginal, variance: float) -> tuple[Any, Any, Any]:
     levels = at.integral.levels
     root, ones = (
         levels.spread(at.integral.roots),
-        np.ones(levels.incidence.values.shape, np.float32),
+        np.ones_like(levels.incidence.values),
     )
     matrix = root @ at.integral.factor.inverse @ root.T
     if len(levels.shapes) > 1:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from condist._typing import Floats
+from condist._typing import Floats, Integers
 from condist.splines.likelihoods.base import Likelihood
 from condist.splines.selection.candidate import Candidate
 from condist.splines.solver.penalty import OBSERVATIONS_EACH
@@ -69,10 +69,10 @@ def _is_well_filled(column: Variable, likelihood: Likelihood[Any], most: float) 
     """Whether it has few levels, each of which can expect enough events."""
     shares = np.bincount(column.values.astype(np.intp), column.weights) / column.sample.size
     expected = shares.min() * likelihood.events * likelihood.independent_share
-    return len(shares) <= min(_MOST_FIXED_LEVELS, most) and expected >= OBSERVATIONS_EACH
+    return len(shares) <= min(_MOST_FIXED_LEVELS, most) and bool(expected >= OBSERVATIONS_EACH)
 
 
-def _largest_cap(sizes: Floats, total: float) -> int:
+def _largest_cap(sizes: Integers, total: float) -> int:
     """The most levels that each column may keep, if all together may have ``total``."""
     ordered = np.sort(sizes)
     caps = (total - np.cumsum(ordered) + ordered) / np.arange(len(ordered), 0, -1)

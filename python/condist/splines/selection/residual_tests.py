@@ -42,7 +42,7 @@ def missing_detail(
     ]
     strengths = {1: -np.inf}
     for factor in _COARSE, _FINE:
-        scores, variances = np.reshape(sums, (2, -1, _FINE // factor)).sum(axis=2)
+        scores, variances = np.array(sums, float).reshape(2, -1, _FINE // factor).sum(axis=2)
         filled = variances > 0
         statistic, freedom = (scores[filled] ** 2 / variances[filled]).sum(), max(filled.sum(), 1)
         if chdtrc(freedom, statistic) < _DETAIL_LEVEL:

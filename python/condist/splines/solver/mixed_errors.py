@@ -156,7 +156,7 @@ def cluster_meat(
             shared[levels.spans[k]] = 0
             between += np.sum(at.whitened_loadings[levels.spans[k]] ** 2) / levels.shapes[k][1]
         else:
-            fitted += np.trace(integral.shares[k])
+            fitted += float(np.trace(integral.shares[k]))
     by_cluster = sparse.csr_array((scores, (owners, np.arange(len(owners)))), (count, len(owners)))
     sums = rows.gradients(scores, labels) - by_cluster @ levels.matrix @ levels.times(
         integral.roots, shared

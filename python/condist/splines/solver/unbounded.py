@@ -4,6 +4,7 @@ Wald's statistic tends to zero as such an effect grows (Hauck and Donner, 1977).
 ratio does not.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,7 @@ _PINNED = 1e12
 
 
 def ratio_statistics(
-    objective: Objective, found: Solution, penalty: Penalty, terms: list[Integers]
+    objective: Objective, found: Solution, penalty: Penalty, terms: Sequence[Integers]
 ) -> Floats:
     """At the coefficients of each such term among ``terms`` its chi-square, and NaN elsewhere."""
     statistics = np.full(len(found.coefficients), np.nan)

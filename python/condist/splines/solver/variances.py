@@ -36,7 +36,7 @@ class Covariances:
 
     @classmethod
     def of(cls, widths: list[int], are_spherical: list[bool], floors: Floats) -> Self:
-        owners, patterns = [], []
+        owners, patterns = list[int](), list[Floats]()
         for k, unit in enumerate(map(np.eye, widths)):
             pairs = [
                 np.outer(unit[a], unit[b]) for a, b in np.transpose(np.tril_indices(len(unit)))
@@ -46,7 +46,9 @@ class Covariances:
         return cls(np.array(owners), patterns, floors)
 
     def matrix(self, entries: Floats, k: int) -> Floats:
-        return sum(entries[j] * self.patterns[j] for j in np.flatnonzero(self.owners == k))
+        return np.asarray(
+            sum(entries[j] * self.patterns[j] for j in np.flatnonzero(self.owners == k))
+        )
 
     def derivatives(self, gradients: list[Floats]) -> Floats:
         """From derivatives in each grouping's matrix to those in the entries."""
@@ -261,7 +263,7 @@ class Marginal:
 
 def ascended(at: Marginal, enough: float, held: NDArray[np.bool_] | None = None) -> Marginal:
     """Climb until a step promises less than ``enough``. Entries that are ``held`` do not move."""
-    is_free, secants = np.ones(len(at.point), bool), []
+    is_free, secants = np.ones(len(at.point), bool), list[tuple[Floats, Floats]]()
     if held is not None:
         is_free[-len(held) :] = ~held
     for _ in range(_MOST_STEPS if is_free.any() else 0):

@@ -125,8 +125,8 @@ class RandomEffects(Record, kind="random_effects"):
     def of_levels(self, function: FittedFunction, part: RandomEffect, mapping: Floats) -> Estimate:
         """A grouping's effects times a square matrix, with a row for each level."""
         (count, width), earlier = part.grouping.shape, self.parts[: self.parts.index(part)]
-        places = sum(each.values.size for each in earlier) + np.arange(count * width)
-        places = places.reshape(count, width).repeat(width, axis=0)
+        flat = sum(each.values.size for each in earlier) + np.arange(count * width)
+        places = flat.reshape(count, width).repeat(width, axis=0)
         effects = Incidence(places, np.tile(mapping, (count, 1)), len(self._values))
         return Estimate(*(each.reshape(count, width) for each in self.combined(function, effects)))
 

@@ -125,7 +125,7 @@ def margin_of(
             and column.span is None
         )
         if is_plain and resolution.warps and (warp := warp_of(sample)):
-            sample = sample.mapped(AsinhScale(*warp))
+            sample = sample.mapped(AsinhScale(*warp).__call__)
             ends = float(sample.values[0]), float(sample.values[-1])
     if isinstance(spec.knots, tuple):
         breaks = separated(np.array(spec.knots), ends)
