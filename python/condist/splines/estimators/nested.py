@@ -64,7 +64,7 @@ def _test(small: Fit[Any], large: Fit[Any], freedom: float) -> tuple[float, floa
     else:
         statistic = 2 * (large.log_likelihood - small.log_likelihood) / large.weight_unit
         if large.effect or has_scale:
-            statistic, freedom = statistic / (large.parameter_price or 1), np.inf
+            freedom = np.inf
         elif np.isfinite(freedom):
             gain = small.context.deviance - large.context.deviance
             statistic = gain / large.context.dispersion / large.weight_unit
