@@ -21,7 +21,7 @@ _GAPS = np.arange(_ORDER) - np.arange(_ORDER)[:, None]
 _PRODUCTS = _TO_SERIES.T @ (2.0 * (_GAPS > 0) * (_GAPS % 2)) @ _TO_SERIES
 #: What a panel's last coefficients may add, as a share of the row's score. The rule has nearly
 #: twice the degree of the series, so its error is far smaller.
-_TOLERANCE = 1e-4
+_TOLERANCE = 5e-5
 #: The same for a panel that is judged by its ends alone, which bound the error.
 _NEGLIGIBLE = 1e-7
 #: These bound the work on forecasts and measures with many jumps.
