@@ -355,3 +355,17 @@ def test_terms_that_cannot_be_fitted_say_why(rng):
     with pytest.raises(ValueError, match="no random effects"):
         SplineRegressor(linear("x")).fit(X, X.g).random_effects()
     assert repr(random(("a", "b"), ["x", "y"])) == "random(('a', 'b'), slope=('x', 'y'))"
+
+
+def test_levels_that_explain_everything_keep_their_variance(rng):
+    X, effects = pd.DataFrame({"g": np.arange(200) % 20}), rng.normal(size=20)
+    model = SplineRegressor(random("g")).fit(X, effects[X.g])
+    assert_allclose(model.random_variances_["g"], effects.var(ddof=1), rtol=0.01)
+    assert_allclose(model.coef_table()["std err"], stats.sem(effects), rtol=0.01)
+
+
+def test_a_variance_that_is_not_identified_gets_a_note(rng):
+    X, y = pd.DataFrame({"g": np.arange(200) % 20, "row": np.arange(200)}), rng.normal(size=200)
+    for terms in random("row"), random("g") + factor("g"), random("g"):
+        notes = " ".join(SplineRegressor(terms).fit(X, y + X.g).summary().notes)
+        assert ("cannot tell" in notes) == (terms != random("g"))

@@ -51,9 +51,11 @@ def effect_variances(fit: Fit[Any]) -> dict[str, float]:
     return found
 
 
-def correlation_notes(fit: Fit[Any]) -> list[str]:
+def variance_notes(fit: Fit[Any]) -> list[str]:
     notes = []
-    for part in labelled_effects(fit).values():
+    for label, part in labelled_effects(fit).items():
+        if part.errors is not None and np.isinf(part.errors[0]):
+            notes.append(f"The data cannot tell the variances of {label} from other terms.")
         names, matrix = effect_names(part.grouping, fit.schema), part.covariance_in_units
         for a, b in combinations(range(len(names)), 2):
             value = matrix[a, b] / max(np.sqrt(matrix[a, a] * matrix[b, b]), 1e-300)
@@ -101,7 +103,7 @@ def variance_table(fit: Fit[Any], confidence: float) -> Summary:
     ends = (f"{end} {100 * confidence:g}%" for end in ("lower", "upper"))
     headings = "term", "variance", "std err", *ends, "std dev"
     columns = dict(zip(headings, zip(*rows, strict=True), strict=True))
-    return Summary("Variances of the random effects", columns, correlation_notes(fit))
+    return Summary("Variances of the random effects", columns, variance_notes(fit))
 
 
 def _required(fit: Fit[Any]) -> dict[str, RandomEffect]:

@@ -13,9 +13,9 @@ from condist._summary import Summary
 from condist._typing import Floats
 from condist.data.cells import label_of
 from condist.splines.estimators.random_reports import (
-    correlation_notes,
     effect_rows,
     effect_variances,
+    variance_notes,
 )
 from condist.splines.likelihoods.fit import Fit, estimated_terms
 from condist.splines.space.function import FittedFunction
@@ -171,7 +171,7 @@ def random_variances(fit: Fit[Any]) -> dict[str, float]:
 
 def random_notes(fit: Fit[Any]) -> list[str]:
     notes = [f"Standard deviation of {k}: {v**0.5:.4g}." for k, v in random_variances(fit).items()]
-    return notes + correlation_notes(fit)
+    return notes + variance_notes(fit)
 
 
 def _contrasts(fit: Fit[Any], reference: Mapping[Any, Any]) -> Iterator[tuple[str, Term, Floats]]:

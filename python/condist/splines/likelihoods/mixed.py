@@ -98,7 +98,9 @@ class Mixed:
         covariances = Covariances.of(list(widths), [each.is_product for each in groupings], floors)
         roots, weak = [np.eye(width) / 2 for width in widths], np.zeros(space.dimension)
         if plain is None:
-            at = Marginal(Exact.of(integrand, roots), covariances, weak, size, (0, np.inf), True)
+            at = Marginal(
+                Exact.of(integrand, roots), covariances, weak, size, (LEAST, np.inf), True
+            )
         else:
             start = plain.function.coefficients, np.zeros(levels.spans[-1].stop)
             at = Marginal(Laplace.of(integrand, roots, *start), covariances, weak, size, (1, 1))
@@ -173,6 +175,9 @@ class Mixed:
     def maximum(self) -> Maximum:
         assert self.found is not None
         value = float(self.rows.terms[0].sum())
+        if self.at.dispersion == LEAST and self.at.entries.max() > 1:
+            # The levels explain everything, so their variances are relative to the least noise.
+            value = -LEAST * (self.likelihood.data.size - self.found.edf - sum(self._edfs)) / 2
         return replace(self.found, value=value, effect_edf=sum(self._edfs))
 
     def result(self, is_robust: bool, unit: float = 1.0) -> Result:
@@ -239,7 +244,7 @@ class Mixed:
         def evaluate(coefficients: Floats, full: bool) -> Derivatives:
             return Derivatives(*nearby(coefficients), information).times(1 / known)
 
-        size, least = self.likelihood.data.size, low if low < high else None
+        size, least = self.likelihood.data.size, low * (low > LEAST) if low < high else None
         objective = Objective(
             evaluate, integral.coefficients, size, least, is_quadratic=True, guess=guess
         )
@@ -280,6 +285,8 @@ class Mixed:
         return at.integral.integrand.conditional(coefficients).given(effects)
 
     def _test(self, k: int, is_robust: bool, errors: Errors) -> float:
+        if not self.likelihood.states_effects:
+            return errors.chi_square_test(k)
         # Wald's test of a variance is very cautious, so where it is decisive no refit is needed.
         if not is_robust and (p := errors.wald_test(k)) < np.finfo(float).eps:
             return p

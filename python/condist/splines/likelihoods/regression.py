@@ -26,6 +26,7 @@ from condist.splines.likelihoods.mixed import Mixed
 from condist.splines.likelihoods.quasi_likelihood import QuasiLikelihood
 from condist.splines.solver.evidence import Sandwich
 from condist.splines.solver.newton import Objective
+from condist.splines.solver.variances import LEAST
 from condist.splines.space.grouping import Grouping
 from condist.splines.space.tensor import Space, multiply
 from condist.splines.space.variables import Variable
@@ -232,6 +233,8 @@ class Regression(QuasiLikelihood[Noise]):
         """The least and the most that the dispersion of a mixed model may be."""
         if fitted := self.family.fitted_dispersion:
             return fitted, fitted
+        if self.family.is_quadratic:
+            return LEAST, np.inf
         return (0, np.inf) if self.family.has_dispersion else (1, 1)
 
     # The family's parameters, with the coefficients held

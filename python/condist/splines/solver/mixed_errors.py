@@ -54,8 +54,10 @@ class Errors:
         return cls(at, information, _inverse(whole)[count:, count:])
 
     def of_variances(self, k: int, to_units: Floats) -> Floats:
-        """The standard error of each variance of a grouping, in other units."""
+        """The standard error of each variance of a grouping in other units, or else infinity."""
         at, covariances = self.at, self.at.covariances
+        if (10 * self.spread.diagonal() * at.least_information)[covariances.owners == k].max() > 1:
+            return np.full(len(to_units), np.inf)
         variances = np.square(to_units @ at.integral.roots[k]).sum(axis=1)
         slopes = np.outer(variances, self._restricted[1])
         for j in np.flatnonzero(covariances.owners == k):
@@ -67,6 +69,12 @@ class Errors:
         """The p-value of a grouping's first variance."""
         j = np.argmax(self.at.covariances.owners == k)
         return float(chdtrc(1, self.at.entries[j] ** 2 / self.spread[j, j])) / 2
+
+    def chi_square_test(self, k: int) -> float:
+        """The same by the law of its interval, which is rougher than a refit and far quicker."""
+        j, freedom = np.argmax(self.at.covariances.owners == k), self.level_freedom(k)
+        share = self.at.entries[j] / np.sqrt(self.spread[j, j] * freedom / 2)
+        return float(chdtrc(freedom, freedom / max(1 - share, 1e-9)))
 
     def level_freedom(self, k: int) -> float:
         """The levels of a grouping, less those that the coefficients take up."""

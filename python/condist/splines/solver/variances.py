@@ -19,7 +19,7 @@ from condist.splines.solver.integrals import Exact, Integral, Laplace, Quadratur
 from condist.splines.solver.step import Step, newton_step
 from condist.splines.space.tensor import Derivatives
 
-#: What rounding allows: a variance is from this share of a level's error, up to its inverse.
+#: What rounding allows: no variance is less than this share of another that adds to it.
 LEAST = 1e-9
 _MOST_STEPS = 100
 
@@ -64,7 +64,7 @@ class Covariances:
     def roots(self, entries: Floats) -> list[Floats]:
         """With orthogonal columns, so that a direction without variance loses no digits."""
         pairs = zip(self.spectra(entries), self.floors, strict=True)
-        return [axes * np.sqrt(sizes.clip(least, 1 / LEAST)) for (sizes, axes), least in pairs]
+        return [axes * np.sqrt(sizes.clip(least, 100 / LEAST)) for (sizes, axes), least in pairs]
 
     def cuts(self, entries: Floats) -> Floats:
         """Rows that give the variance along each axis where it is negative."""
@@ -136,7 +136,7 @@ class Marginal:
     @cached_property
     def _ridge(self) -> float:
         """Keeps rounding from deciding in directions that the data cannot see."""
-        return LEAST / 10 * self.integral.rows.information.diagonal().max()
+        return LEAST / 1000 * self.integral.rows.information.diagonal().max()
 
     @cached_property
     def coefficients(self) -> Floats:
@@ -215,6 +215,13 @@ class Marginal:
             ).ravel()
         return working
 
+    @cached_property
+    def least_information(self) -> Floats:
+        """A trace for each entry, which holds one that the data cannot tell from other terms."""
+        counts = np.array([count for count, _ in self.integral.levels.shapes])
+        squares = self._sizes(self.integral.shares) ** 2
+        return np.sqrt(LEAST) * squares / counts[self.covariances.owners] + 1e-100
+
     def variance_information(self, is_restricted: bool) -> tuple[Floats, Floats]:
         """That of the entries, and the slope of the dispersion's log on each.
 
@@ -232,20 +239,14 @@ class Marginal:
         )
         matrix = matrix / (2 * phi) - np.outer(slopes, slopes) * self.size / 2
 
-        def sizes(matrices: list[Floats]) -> Floats:
-            spreads = [np.sqrt(np.abs(each.diagonal())) for each in self._unscaled(matrices)]
-            return self.covariances.derivatives([np.outer(each, each) for each in spreads])
-
         shares = [a - is_restricted * b for a, b in zip(integral.shares, self.taken, strict=True)]
         squares = [
             each[..., 0].T @ each[..., 0] / phi for each in integral.levels.split(self.modes)
         ]
-        whole = sizes(integral.shares)
-        scales = np.sqrt(sizes(shares) / np.maximum(sizes(squares), LEAST * whole + 1e-300))
-        counts = np.array([count for count, _ in integral.levels.shapes])[self.covariances.owners]
-        # The trace keeps an effect that the data cannot tell from another term where it is.
-        trace = np.sqrt(LEAST) * whole**2 / counts + 1e-100
-        return positive(matrix * np.outer(scales, scales), trace), slopes * scales**2
+        seen = np.maximum(self._sizes(squares), LEAST * self._sizes(integral.shares) + 1e-300)
+        scales = np.sqrt(self._sizes(shares) / seen)
+        matrix = positive(matrix * np.outer(scales, scales), self.least_information)
+        return matrix, slopes * scales**2
 
     @cached_property
     def information(self) -> Floats:
@@ -255,6 +256,11 @@ class Marginal:
             return own
         factor = np.tril(self.step.factor)
         return block_diag(factor @ factor.T / self.dispersion, own)
+
+    def _sizes(self, matrices: list[Floats]) -> Floats:
+        """For each entry, the size that the diagonals of some `_unscaled` matrices give it."""
+        spreads = [np.sqrt(np.abs(each.diagonal())) for each in self._unscaled(matrices)]
+        return self.covariances.derivatives([np.outer(each, each) for each in spreads])
 
     def _unscaled(self, matrices: list[Floats]) -> list[Floats]:
         """Derivatives in the covariances of the standard effects, as those in the effects' own."""
