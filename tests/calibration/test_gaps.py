@@ -62,3 +62,11 @@ def test_a_gap_concerns_only_its_own_row(model):
     alone = np.vstack([model.predict_interval(new[k : k + 1]) for k in range(4)])
     assert_allclose(model.predict_interval(new), alone)
     assert list(np.diff(alone)[:, 0].argsort()) == [3, 2, 0, 1]
+
+
+def test_a_few_gaps_that_clearly_mean_something_are_believed():
+    is_gap = np.arange(len(X)) % 25 == 0
+    table, y = X.assign(a=X.a.mask(is_gap)), np.where(is_gap, 7 + X.b + NOISE, Y)
+    new = table[N:][is_gap[N:]]
+    forecast = clone(MODELS["learned"]).fit(table[:N], y[:N]).predict_distribution(new)
+    assert np.mean(forecast.median() - new.b) == pytest.approx(7, abs=1)

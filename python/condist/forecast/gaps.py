@@ -5,7 +5,7 @@ several times from a Gaussian copula of the columns, as in multiple imputation (
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,8 +24,12 @@ _SCORES /= _SCORES.std()
 _MANY = 100
 #: These rows fix a correlation to about 0.02.
 _PROBES = 2048
+#: A difference is clear at this many standard errors.
+_CLEAR = 3
 
 type Mask = NDArray[np.bool_]
+#: From rows, as a matrix, to the centres of their forecasts.
+type Centres = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,20 +44,35 @@ class Gaps(Record, kind="gaps"):
     inflations: Floats
 
     @classmethod
-    def fit(cls, data: Dataset, errors: Callable[[], Floats] | None) -> Self | None:
-        """``errors`` gives the rows' standardised errors. None if no value may be missing."""
+    def fit(
+        cls, data: Dataset, centres: Centres | None, errors: Callable[[], tuple[Floats, Floats]]
+    ) -> Self | None:
+        """``errors`` gives the rows' residuals and spreads, on the scale of the ``centres``.
+
+        A model without such a scale passes None. The result is None if no value may be missing.
+        """
         if (schema := data.schema).missing != "indicate":
             return None
-        is_gap, inflations = schema.marked_gaps(data.matrix), np.ones(schema.width)
-        counts = data.counts @ is_gap if is_gap.any() else np.zeros(schema.width)
-        if errors is not None and (is_seen := counts > 0).any():
-            # The largest errors are drawn in, so that no outlier decides.
-            sizes, weights = np.abs(errors()), data.row_weights
-            limit = np.quantile(sizes, ndtr(_SCORES[-1]), method="inverted_cdf", weights=weights)
-            if limit > 0:
-                squares, own = np.square(np.minimum(sizes / limit, 2)), is_gap[:, is_seen]
-                inflations[is_seen] = weights * squares @ own / (weights @ own) / data.mean(squares)
+        is_gap, ones = schema.marked_gaps(data.matrix), np.ones(schema.width)
+        counts = data.counts @ is_gap if is_gap.any() else 0 * ones
+        gaps = cls(*cls._copula(data, is_gap), np.minimum(counts / _MANY, 1), ones)
+        if centres is None or not counts.any():
+            return gaps
+        residuals, spreads = errors()
+        spreads = np.maximum(spreads, 1e-150)
 
+        # Fewer gaps are trusted too, if their rows clearly differ from what imputing predicts.
+        is_few = is_gap & (counts < _MANY)
+        drawn = replace(gaps, trust=0 * ones)._of(schema, is_few, data.matrix, centres)
+        scores = (residuals - drawn.shifts) / np.hypot(spreads, np.sqrt(drawn.variances))
+        squares = np.square((data.counts * scores.clip(-1e100, 1e100)) @ is_few) / counts.clip(1)
+        evidence = (1 - _CLEAR**2 / squares.clip(_CLEAR**2)) * (1 - 1 / counts.clip(1))
+        inflations = _inflations(data, is_gap, np.abs(residuals) / spreads)
+        return replace(gaps, trust=np.maximum(gaps.trust, evidence), inflations=inflations)
+
+    @staticmethod
+    def _copula(data: Dataset, is_gap: Mask) -> tuple[Integers, Floats, NDArray[np.float32] | None]:
+        schema = data.schema
         columns = np.flatnonzero(_may_be_drawn(schema) & ~_are_categories(schema))
         some = slice(None, None, 1 + len(data) // _PROBES)
         table, weights = data.matrix[some][:, columns], data.row_weights[some]
@@ -67,15 +86,15 @@ class Gaps(Record, kind="gaps"):
             products = scores.T @ (scores * weights[:, None]) + np.eye(len(columns))
             spreads = np.sqrt(np.diag(products))
             correlations = (products / np.outer(spreads, spreads)).astype(np.float32)
-        return cls(columns, quantiles, correlations, np.minimum(counts / _MANY, 1), inflations)
+        return columns, quantiles, correlations
 
-    def outlook(
-        self, schema: Schema, X: Table, matrix: Floats, centres: Callable[[Floats], Floats]
-    ) -> Outlook | None:
+    def outlook(self, schema: Schema, X: Table, matrix: Floats, centres: Centres) -> Outlook | None:
         """How the rows' ``centres`` move, and what variance they gain. None without any gap."""
-        is_gap = schema.gaps_in(X, matrix) & _may_be_drawn(schema)
-        if not len(rows := np.flatnonzero(is_gap.any(axis=1))):
-            return None
+        is_gap = schema.gaps_in(X, matrix)
+        return self._of(schema, is_gap, matrix, centres) if is_gap.any() else None
+
+    def _of(self, schema: Schema, is_gap: Mask, matrix: Floats, centres: Centres) -> Outlook:
+        rows = np.flatnonzero((is_gap := is_gap & _may_be_drawn(schema)).any(axis=1))
         found, is_gap = Outlook(*np.zeros((2, len(matrix))), np.ones(len(matrix))), is_gap[rows]
         # The rows that lacked one column often lacked others, so their inflations do not add up.
         found.shares[rows] = np.where(is_gap, 1 + self.trust * (self.inflations - 1), 0).max(axis=1)
@@ -129,6 +148,16 @@ class Gaps(Record, kind="gaps"):
             :, list(schema.gaps)
         ]
         return tables
+
+
+def _inflations(data: Dataset, is_gap: Mask, sizes: Floats) -> Floats:
+    """The largest errors are drawn in, so that no outlier decides."""
+    found, weights, is_seen = np.ones(is_gap.shape[1]), data.row_weights, is_gap.any(axis=0)
+    limit = np.quantile(sizes, ndtr(_SCORES[-1]), method="inverted_cdf", weights=weights)
+    if limit > 0:
+        squares, own = np.square(np.minimum(sizes, 2 * limit) / limit), is_gap[:, is_seen]
+        found[is_seen] = weights * squares @ own / (weights @ own) / data.mean(squares)
+    return found
 
 
 def _scores(table: Floats, quantiles: Floats) -> Floats:

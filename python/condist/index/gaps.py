@@ -1,9 +1,8 @@
 """Gives a calibrated index model the uncertainty of its missing covariates."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from condist._threads import thread_count
 from condist._typing import Floats, Table
@@ -17,18 +16,27 @@ from condist.forecast.gaps import Gaps
 from condist.index.model import IndexFit, IndexModel
 
 
-def gaps_of(fit: IndexFit[Any], link: object, n_jobs: int | None) -> Gaps | None:
-    data = fit.data
+def gaps_of(model: IndexModel[Any, Any], fit: IndexFit[Any], n_jobs: int | None) -> Gaps | None:
+    data, link = fit.data, model.link
     if is_survival(data.target) or not fit.index.reads_matrix:
         return None
-    if not isinstance(link, CalibratedLink):
-        return Gaps.fit(data, None)
 
-    def errors() -> Floats:
+    def errors() -> tuple[Floats, Floats]:
         own = link.forecast(fit.held_out, data.matrix, "linear", n_jobs)
-        return latent_residuals(own, data.target) / np.maximum(own.latent_spreads(), 1e-12)
+        return latent_residuals(own, data.target), own.latent_spreads()
 
-    return Gaps.fit(data, errors)
+    centres = partial(_centres, model, n_jobs) if isinstance(link, CalibratedLink) else None
+    return Gaps.fit(data, centres, errors)
+
+
+def _at(model: IndexModel[Any, Any], n_jobs: int | None, rows: Floats) -> Any:
+    rows = rows if model.clock is None else model.clock.held(rows)
+    z = model.index(None, rows, model.schema, thread_count(n_jobs))
+    return model.link.forecast(z, rows, "linear", n_jobs)
+
+
+def _centres(model: IndexModel[Any, Any], n_jobs: int | None, rows: Floats) -> Floats:
+    return _at(model, n_jobs, rows).latent_centres()
 
 
 def widened(
@@ -41,13 +49,8 @@ def widened(
     """The forecasts of X, allowing for its missing values. Step functions stay as they are."""
     if model.gaps is None or not isinstance(forecast, QuantileDistributions):
         return forecast
-
-    def at(rows: Floats) -> Any:
-        rows = rows if model.clock is None else model.clock.held(rows)
-        z = model.index(None, rows, model.schema, thread_count(n_jobs))
-        return model.link.forecast(z, rows, "linear", n_jobs)
-
-    outlook = model.gaps.outlook(model.schema, X, matrix, lambda rows: at(rows).latent_centres())
+    at = partial(_at, model, n_jobs)
+    outlook = model.gaps.outlook(model.schema, X, matrix, partial(_centres, model, n_jobs))
     if outlook is None:
         return forecast
     if isinstance(forecast, HurdleDistributions) and (

@@ -151,7 +151,7 @@ class IndexForecaster[IndexType: Index](
         model = IndexModel(
             schema, fit.index, link, None, None, data.groups is not None, tuple(notes)
         )
-        model = replace(model, gaps=gaps_of(fit, link, self.n_jobs))
+        model = replace(model, gaps=gaps_of(model, fit, self.n_jobs))
         if isinstance(link, IsotonicLink) and (has_level(held) or held.groups is not None):
             # Calibrating on first use would need the rows' times and groups.
             calibrated = replace(model, link=self._calibrated(fit))

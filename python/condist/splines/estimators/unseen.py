@@ -46,14 +46,16 @@ def with_level(fit: Fit[Noise], data: Dataset, trials: Floats | None, is_mixed: 
 
 
 def with_gaps(fit: Fit[Noise], data: Dataset, trials: Floats | None) -> Fit[Noise]:
-    def errors() -> Floats:
+    def errors() -> tuple[Floats, Floats]:
         family, eta = fit.context.family, fit.eta(data.matrix, 1)[:, 0]
         mean = family.mean(eta if data.offset is None else eta + data.offset)
-        return family.residuals(data.target, mean, "pearson") * np.sqrt(
-            1 if trials is None else trials
-        )
+        sizes = np.sqrt(fit.context.dispersion / (1 if trials is None else trials))
+        return (data.target - mean) / family.slope(mean), sizes * family.deviation(
+            mean
+        ) / family.slope(mean)
 
-    return replace(fit, context=replace(fit.context, gaps=Gaps.fit(data, errors)))
+    gaps = Gaps.fit(data, lambda rows: fit.eta(rows, 1)[:, 0], errors)
+    return replace(fit, context=replace(fit.context, gaps=gaps))
 
 
 def widened(fit: Fit[Noise], X: Table, matrix: Floats, ahead: Outlook) -> Outlook:
