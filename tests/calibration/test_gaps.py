@@ -5,7 +5,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from condist import DistributionalIndexRegressor, LearnedIndexRegressor, SplineRegressor, metrics
+from condist import (
+    DistributionalIndexRegressor,
+    LearnedIndexRegressor,
+    SplineConditionalDensity,
+    SplineRegressor,
+    metrics,
+)
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
@@ -14,6 +20,7 @@ MODELS = {
     "linear": DistributionalIndexRegressor(method="score"),
     "learned": LearnedIndexRegressor(effort=0.1),
     "spline": SplineRegressor(),
+    "density": SplineConditionalDensity(),
 }
 every = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 LINEAR = MODELS["linear"]

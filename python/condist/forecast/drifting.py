@@ -1,15 +1,16 @@
-"""Lets forecasts with a density follow a level, by way of their quantiles on a latent scale."""
+"""Moves and widens forecasts with a density, by way of their quantiles on a latent scale."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.interpolate import make_interp_spline
 
 from condist._typing import Floats, Table
 from condist.calibration.response import smooth_scale
-from condist.data import Dataset
+from condist.data import Dataset, Schema
 from condist.distributions import Distributions
 from condist.distributions.curves import (
     DECILE_MIDDLES,
@@ -18,10 +19,14 @@ from condist.distributions.curves import (
     ResponseScale,
 )
 from condist.distributions.derived import ConcatenatedDistributions
+from condist.forecast.gaps import Gaps
 from condist.forecast.level import Latent, Level, Outlook
 from condist.sampling.subsamples import thinned
 from condist.sampling.times import has_level
 from condist.storage import Record
+
+#: So many rows, evenly spaced in the order of y, choose among the few scales as well as all would.
+_PROBES = 500
 
 #: From rows, as a matrix, to their forecasts.
 type Forecaster = Callable[[Floats], Distributions]
@@ -51,19 +56,66 @@ class DensityLevel(Record, kind="density_level"):
         """The rows that the level does not move keep their own forecasts."""
         times, own = self.level.times(X, matrix), forecaster(self.level.clock.held(matrix))
 
-        def centres(forecast: Distributions) -> Floats:
-            return _latent(self.scale, forecast.quantiles(DECILE_MIDDLES)).mean(axis=1)
+        bases = _centres(self.scale, forecaster(self.level.for_base(matrix)))
+        outlook = self.level.outlook(times, matrix, _centres(self.scale, own), bases)
+        is_moved = (outlook.shifts != 0) | (outlook.variances > 0)
+        return _moved(own, self.scale, is_moved, outlook, self.level.moved)
 
-        bases = centres(forecaster(self.level.for_base(matrix)))
-        outlook = self.level.outlook(times, matrix, centres(own), bases)
-        if not (is_moved := (outlook.shifts != 0) | (outlook.variances > 0)).any():
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DensityGaps(Record, kind="density_gaps"):
+    scale: ResponseScale
+    gaps: Gaps
+
+    @classmethod
+    def fit(
+        cls, data: Dataset, forecaster: Forecaster, support: tuple[float, float]
+    ) -> Self | None:
+        if not np.ptp(data.target):
+            return None
+        rows = np.argsort(data.target, stable=True)
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _PROBES)).astype(np.intp)]
+        medians = forecaster(data.matrix[rows]).median()
+        scale = _within(smooth_scale(data.target[rows], medians, None), support)
+
+        def errors() -> tuple[Floats, Floats]:
+            own = _latent(scale, forecaster(data.matrix).quantiles(DECILE_MIDDLES))
+            return _latent(scale, data.target) - own.mean(axis=1), own.std(axis=1)
+
+        gaps = Gaps.fit(data, lambda matrix: _centres(scale, forecaster(matrix)), errors)
+        return gaps and cls(scale, gaps)
+
+    def widened(
+        self, own: Distributions, forecaster: Forecaster, schema: Schema, X: Table, matrix: Floats
+    ) -> Distributions:
+        outlook = self.gaps.outlook(
+            schema, X, matrix, lambda rows: _centres(self.scale, forecaster(rows))
+        )
+        if outlook is None:
             return own
-        table = np.maximum.accumulate(_latent(self.scale, own[is_moved].quantiles(LEVELS)), axis=1)
-        curves = replace(QuantileDistributions.through(LEVELS, table), scale=self.scale)
-        moved = self.level.moved(curves, Outlook(*(values[is_moved] for values in outlook)))
-        if is_moved.all():
-            return moved
-        return ConcatenatedDistributions((own[~is_moved], moved), is_moved.astype(np.intp))
+        is_moved = (outlook.variances > 0) | (outlook.shares != 1)
+        return _moved(own, self.scale, is_moved, outlook, lambda curves, by: curves.drifted(*by))
+
+
+def _centres(scale: ResponseScale, forecast: Distributions) -> Floats:
+    return _latent(scale, forecast.quantiles(DECILE_MIDDLES)).mean(axis=1)
+
+
+def _moved(
+    own: Distributions,
+    scale: ResponseScale,
+    is_moved: NDArray[np.bool_],
+    outlook: Outlook,
+    move: Callable[[QuantileDistributions, Outlook], Distributions],
+) -> Distributions:
+    if not is_moved.any():
+        return own
+    table = np.maximum.accumulate(_latent(scale, own[is_moved].quantiles(LEVELS)), axis=1)
+    curves = replace(QuantileDistributions.through(LEVELS, table), scale=scale)
+    moved = move(curves, Outlook(*(values[is_moved] for values in outlook)))
+    if is_moved.all():
+        return moved
+    return ConcatenatedDistributions((own[~is_moved], moved), is_moved.astype(np.intp))
 
 
 def _latent(scale: ResponseScale, y: Floats) -> Floats:

@@ -17,7 +17,7 @@ from condist.data.outliers import inner_range
 from condist.distributions import Distributions
 from condist.distributions.log_spline import SplineDensityDistributions
 from condist.forecast.answers import Forecaster, Totals
-from condist.forecast.drifting import DensityLevel
+from condist.forecast.drifting import DensityGaps, DensityLevel
 from condist.forecast.level import Level
 from condist.forecast.totals import with_group_share
 from condist.splines.estimators.covariates import CovariateModel
@@ -116,13 +116,15 @@ class SplineConditionalDensity(
             level = DensityLevel.fit(
                 data, partial(self._forecast, fit), spec.support, not self.terms
             )
-            return self._adopt(replace(fit, context=replace(fit.context, level=level)))
+            gaps = DensityGaps.fit(data, partial(self._forecast, fit), spec.support)
+            return self._adopt(replace(fit, context=replace(fit.context, level=level, gaps=gaps)))
 
     def predict_distribution(self, X: Table) -> Distributions:
         """The conditional distribution for each row of X."""
         forecaster, matrix = partial(self._forecast, self._model), self._read_table(X)
-        level = self._model.context.level
-        return forecaster(matrix) if level is None else level.forecast(forecaster, X, matrix)
+        level, gaps = self._model.context.level, self._model.context.gaps
+        own = forecaster(matrix) if level is None else level.forecast(forecaster, X, matrix)
+        return own if gaps is None else gaps.widened(own, forecaster, self._model.schema, X, matrix)
 
     score = skips_blank_rows(RegressorMixin.score)
 

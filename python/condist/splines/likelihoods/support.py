@@ -7,7 +7,7 @@ import numpy as np
 
 from condist._typing import Floats
 from condist.distributions.log_spline import SplineDensityDistributions, Tail
-from condist.forecast.drifting import DensityLevel
+from condist.forecast.drifting import DensityGaps, DensityLevel
 from condist.splines.likelihoods.ridge import Ridge
 from condist.splines.space.knots import OrderStatistics
 from condist.splines.space.margin import Margin
@@ -30,6 +30,7 @@ class Extent(Record, kind="density_extent"):
     pile: float | None = None
     ridge: Ridge | None = None
     level: DensityLevel | None = None
+    gaps: DensityGaps | None = None
 
 
 def span_of(support: Span, margin: Margin, sample: OrderStatistics) -> Span:
