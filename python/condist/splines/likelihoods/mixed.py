@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from condist._typing import Floats
 from condist.splines.likelihoods.base import Likelihood, Strength
@@ -210,9 +209,10 @@ class Mixed:
         local = integral.factor.solve(
             integral.standard(integral.integrand.local_cross(integral.rows))
         )
+        upper = levels.posterior(integral.factor, integral.roots)
         effects = RandomEffects(
             tuple(parts),
-            _posterior(at, variance),
+            (variance * upper.data, upper.indices, upper.indptr),
             levels.times(integral.roots, local),
             errors.covariances if likelihood.states_effects else None,
         )
@@ -304,18 +304,3 @@ class Mixed:
         if self.at.dispersions == (1, 1):
             return meat, self.likelihood._weight_effect
         return meat, self.at.dispersion
-
-
-def _posterior(at: Marginal, variance: float) -> tuple[Any, Any, Any]:
-    """The effects' covariance where they share a row or a level."""
-    levels = at.integral.levels
-    root, ones = (
-        levels.spread(at.integral.roots),
-        np.ones_like(levels.incidence.values),
-    )
-    matrix = root @ at.integral.factor.inverse @ root.T
-    if len(levels.shapes) > 1:
-        shared = levels.incidence._replace(values=ones).matrix()
-        matrix = matrix * (shared.T @ shared).astype(bool)
-    upper = sparse.triu(matrix, format="csr").sorted_indices()
-    return variance * upper.data, upper.indices, upper.indptr

@@ -57,12 +57,6 @@ class Levels:
         parts = map(_times, matrices, self.split(stacked), strict=True)
         return np.concatenate([part.reshape(-1, *stacked.shape[1:]) for part in parts])
 
-    def spread(self, matrices: Sequence[Floats]) -> sparse.csr_array:
-        """The matrix by which `times` multiplies."""
-        pairs = zip(matrices, self.shapes, strict=True)
-        blocks = [_block_diagonal(np.broadcast_to(each, (m, d, d))) for each, (m, d) in pairs]
-        return sparse.block_diag(blocks, "csr")
-
     def gram(self, weights: Floats) -> Gram:
         (places, factors), (count, width) = self.located[0], self.shapes[0]
         blocks = np.empty((count, width, width))
@@ -79,15 +73,36 @@ class Levels:
         width, side = len(roots[0]), gram.side
         blocks = gram.blocks.reshape(-1, width**2) @ np.kron(roots[0], roots[0])
         if side is not None:
-            size = self.spans[0].stop
-            if all(len(root) == 1 for root in roots):
-                scales, side = self.times(roots, np.ones(side.shape[0])), side.copy()
-                side.data *= scales.repeat(np.diff(side.indptr)) * scales[size:][side.indices]
-            else:
-                root = self.spread(roots)
-                side = root.T.tocsr() @ side @ root[size:, size:]
-            side = side + self._identity
+            side = self._scaled([root.T for root in roots], side) + self._identity
         return Factor(Gram(blocks.reshape(gram.blocks.shape) + np.eye(width), side), self.shapes)
+
+    def posterior(self, factor: Factor, roots: Sequence[Floats]) -> sparse.csr_array:
+        """The upper triangle of the effects' covariance, where they share a row or a level."""
+        matrix, size = self._scaled(roots, factor.inverse), self.spans[0].stop
+        rows = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+        is_kept = matrix.indices >= rows
+        if len(self.shapes) > 1:
+            # Only the later groupings have gained entries from the elimination.
+            ones = self._later._replace(values=np.ones(self._later.values.shape)).matrix()
+            later = slice(matrix.indptr[size], None)
+            shared = (ones.T @ ones).tocsr().sorted_indices()
+            places = rows[later] - size, np.maximum(matrix.indices[later] - size, 0)
+            is_kept[later] &= shared[places] > 0
+        matrix.data *= is_kept
+        matrix.eliminate_zeros()
+        return matrix.sorted_indices()
+
+    def _scaled(self, matrices: Sequence[Floats], columns: sparse.csr_array) -> sparse.csr_array:
+        """The last ``columns`` of a symmetric matrix, after `times` on both of its sides."""
+        start = columns.shape[0] - columns.shape[1]
+        if all(len(each) == 1 for each in matrices):
+            scales, scaled = self.times(matrices, np.ones(columns.shape[0])), columns.copy()
+            scaled.data *= scales.repeat(np.diff(scaled.indptr)) * scales[start:][scaled.indices]
+            return scaled
+        pairs = zip(matrices, self.shapes, strict=True)
+        blocks = [_block_diagonal(np.broadcast_to(each, (m, d, d))) for each, (m, d) in pairs]
+        whole = sparse.block_diag(blocks, "csr")
+        return whole @ columns @ whole[start:, start:].T
 
     @cached_property
     def _later(self) -> Incidence:
@@ -112,7 +127,7 @@ class Factor:
         if gram.side is not None:
             border = gram.side[: self._size]
             self._carried = _block_diagonal(self._inverses) @ border
-            left = gram.side[self._size :] - _contracted(border, self._carried)
+            left = gram.side[self._size :] - self._contracted(border)
             self._rest = _factored(left, shapes[1:])
             self.log_determinant += self._rest.log_determinant
 
@@ -131,7 +146,8 @@ class Factor:
             return [self._inverses]
         own, width = self._inverses.copy(), self._inverses.shape[1]
         for a, b in combinations_with_replacement(range(width), 2):
-            own[:, a, b] -= (self._border[a::width] * self._carried[b::width]).sum(axis=1)
+            left, right = self._border, self._carried
+            own[:, a, b] -= (left[a::width] * right[b::width] if width > 1 else left * right).sum(1)
             own[:, b, a] = own[:, a, b]
         return [own, *self._rest.blocks]
 
@@ -144,6 +160,15 @@ class Factor:
         rest = sparse.csr_array(self._rest.inverse)
         rows = [[own, self._border], [self._border.T.tocsr(), rest]]
         return sparse.block_array(rows, format="csr").sorted_indices()
+
+    def _contracted(self, border: sparse.csr_array) -> sparse.csr_array:
+        """What the elimination takes from the rest. Dense products are far quicker per number."""
+        if 20 * border.nnz < np.prod(border.shape):
+            return border.T.tocsr() @ self._carried
+        half = _block_diagonal(np.linalg.cholesky(self._inverses).mT) @ border
+        height = 1 + 4 * _SLAB // half.shape[1]
+        slabs = (half[top : top + height].toarray() for top in range(0, self._size, height))
+        return sparse.csr_array(sum(slab.T @ slab for slab in slabs))
 
     @cached_property
     def _border(self) -> sparse.csr_array:
@@ -202,15 +227,6 @@ def _factored(matrix: sparse.csr_array, shapes: Shapes) -> Any:
     return Factor(Gram(blocks.reshape(count, width, width), side), shapes)
 
 
-def _contracted(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
-    """``left.T @ right``. Sparse products cost some hundred times as much for each number."""
-    if 20 * left.nnz < np.prod(left.shape):
-        return left.T.tocsr() @ right
-    height = 1 + 4 * _SLAB // left.shape[1]
-    slabs = (slice(top, top + height) for top in range(0, left.shape[0], height))
-    return sparse.csr_array(sum(left[s].toarray().T @ right[s].toarray() for s in slabs))
-
-
 def _inverted(blocks: Floats) -> tuple[Floats, float]:
     """The inverses and the log determinant, by sweeps, which beat LAPACK on many tiny matrices."""
     swept, log_determinant = blocks.transpose(1, 2, 0).copy(), 0.0
@@ -230,4 +246,4 @@ def _times(matrices: Floats, parts: Floats) -> Floats:
 def _block_diagonal(blocks: Floats) -> sparse.csr_array:
     count, width, _ = blocks.shape
     columns = np.arange(count * width).reshape(count, 1, width).repeat(width, axis=1)
-    return sparse.csr_array((blocks.ravel(), columns.ravel(), width * np.arange(count * width + 1)))
+    return Incidence(columns.reshape(-1, width), blocks, count * width).matrix()

@@ -108,7 +108,7 @@ class Grouping(Record, kind="grouping"):
 
 
 class Incidence(NamedTuple):
-    """For each row, where its effects stand among ``count`` stacked ones, and their factors."""
+    """For each row, where its effects stand among ``size`` stacked ones, and their factors."""
 
     places: Integers
     values: Floats
@@ -119,13 +119,16 @@ class Incidence(NamedTuple):
         cls, located: Sequence[tuple[Integers, Floats]], shapes: Sequence[tuple[int, int]]
     ) -> Self:
         starts, places = np.cumsum([0, *map(np.prod, shapes)]), []
-        for start, (own, factors) in zip(starts, located, strict=False):
-            places.append(start + factors.shape[1] * own[:, None] + np.arange(factors.shape[1]))
-        return cls(np.hstack(places), np.hstack([factors for _, factors in located]), starts[-1])
+        for start, (own, _), (_, width) in zip(starts, located, shapes, strict=False):
+            places += [start + k + width * own for k in range(width)]
+        values = [column for _, factors in located for column in factors.T]
+        return cls(np.column_stack(places), np.column_stack(values), int(starts[-1]))
 
     def matrix(self) -> sparse.csr_array:
         rows, width = self.places.shape
-        entries = self.values.ravel(), self.places.ravel(), width * np.arange(rows + 1)
+        index = sparse.get_index_dtype(maxval=max(self.places.size, self.size))
+        starts = width * np.arange(rows + 1, dtype=index)
+        entries = self.values.ravel(), self.places.ravel().astype(index), starts
         return sparse.csr_array(entries, (rows, self.size))
 
     def quadratic_forms(self, matrix: sparse.csr_array) -> Floats:
