@@ -162,3 +162,13 @@ def test_verbose_names_each_learner(capsys):
     LearnedIndexRegressor(effort=0.01, verbose=True).fit(X[:100], Y[:100])
     shown = capsys.readouterr().err
     assert all(name in shown for name in ("boosting", "networks", "Gaussian process"))
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(80) // 2], ids=["finer folds", "repeats"])
+def test_a_high_effort_averages_more_networks(monkeypatch, groups):
+    monkeypatch.setattr(blend, "best_shares", lambda table, *_: np.full(table.shape[1], 0.2))
+    many = replace(Settings.of(0.05, 80), repeats=2)
+    monkeypatch.setattr(Settings, "of", lambda *_: many)
+    model = LearnedIndexRegressor(n_jobs=1).fit(X[:80], Y[:80], groups=groups)
+    assert sum(len(own.parameters) for own in model._model.index.networks) == 2 * 2 * 5
+    assert np.corrcoef(model.predict(X), Y)[0, 1] > 0.75

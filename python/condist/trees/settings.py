@@ -10,11 +10,14 @@ import numpy as np
 class Settings:
     """The first fields follow from the effort and the rows, so that the time follows the effort."""
 
-    #: Boosting and each network are the mean of this many fits.
+    #: Boosting and each network are the mean of this many fits, or of as many times the folds.
     repeats: int
     #: The rows of the Gaussian process, and those that tune it. Each number costs its cube.
     exact_rows: int
     tuning_rows: int
+    #: Its most kernels, and the steps of its tuning.
+    kernels: int
+    evaluations: int
     #: A network's steps, and the rows in each.
     steps: int
     batch: int
@@ -25,10 +28,8 @@ class Settings:
     row_share: float
     column_share: float
 
-    #: The most kernels, the rows that each of their parameters needs, and the steps of tuning.
-    kernels: int = 4
+    #: The rows that each parameter of the kernels needs.
     rows_for_a_parameter: int = 15
-    evaluations: int = 30
     #: The networks' hidden layers and learning rate.
     hidden: tuple[int, ...] = (48, 48, 48)
     network_rate: float = 0.08
@@ -51,7 +52,9 @@ class Settings:
         return cls(
             repeats,
             exact_rows=min(round(3000 * effort ** (1 / 3)) + 10, 8000),
-            tuning_rows=round(800 * effort ** (1 / 3)) + 10,
+            tuning_rows=round(800 * each ** (1 / 3)) + 10,
+            kernels=min(3 + repeats, 8),
+            evaluations=30 * min(repeats, 5),
             steps=round(350 * each * size ** (1 / 3)) + 20,
             batch=64 * round(2 * size ** (1 / 3)),
             rounds=round(40 * (each * size) ** (1 / 4)) + 5,

@@ -39,13 +39,12 @@ class Task:
         folds: Integers,
         rng: np.random.Generator,
         workers: Workers,
-        effort: float = 1.0,
     ) -> Self:
         """To predict a standardised ``target`` for all rows, with whole folds held out."""
         # The floor keeps the light rows' noise variances within the reach of a Cholesky factor.
         weights = np.maximum(data.row_weights / data.row_weights.mean(), 1e-9)
         known = in_single_precision(target), in_single_precision(weights), folds
-        settings = Settings.of(effort, len(data))
+        settings = Settings.of(1, len(data))
         return cls(Coding.of(data, *known), *known, np.arange(len(data)), settings, rng, workers)
 
     @cached_property

@@ -43,8 +43,8 @@ class LearnedIndexRegressor(IndexForecaster[LearnedIndex], kind="LearnedIndexReg
         then fitted to all rows. With "prefit", or a ``FrozenEstimator``, the estimator is used as
         it is, and ``fit`` needs rows that it has not seen.
     effort : float, default=1.0
-        How hard the default learner works, up to 1000. 0.1 suits a first look. Above 1 it averages
-        several fits, and gives the Gaussian process more rows.
+        How hard the default learner works, up to 1000. 0.1 suits a first look. A high one adds
+        folds, kernels and rows for the Gaussian process.
     table : {"auto", "given", "coded"}, default="auto"
         Whether ``estimator`` gets X as it was given, or as a checked matrix with indicators for
         categories. "auto" gives it as it is to an estimator that is already fitted, or that holds

@@ -21,6 +21,7 @@ from condist.sampling.copies import FEWEST_CLUSTERS, equal_rows, repeats
 from condist.trees.boosting import cross_boost
 from condist.trees.features import Features
 from condist.trees.forest import Forest
+from condist.trees.settings import Settings
 from condist.trees.task import Task
 
 #: Rows in one task of a prediction.
@@ -59,14 +60,20 @@ class Blend(Index, kind="blend"):
     ) -> tuple[Self, Floats]:
         """The blend, and each row's index by learners that did not see it."""
         data, target, folds, sources = _without_repeats(data, target_of(data), folds)
-        task = Task.of(data, target, folds, rng, workers, effort)
-        task = replace(task, is_exchangeable=is_exchangeable and not _has_recurring_rows(data))
+        is_exchangeable = is_exchangeable and not _has_recurring_rows(data)
+        settings = Settings.of(effort, len(data))
+        if is_exchangeable and settings.repeats > 1:
+            # Smaller folds cost as much as repeated fits, and leave each fit more rows.
+            finer = folds * settings.repeats + rng.integers(settings.repeats, size=len(folds))
+            folds, settings = np.unique(finer, return_inverse=True)[1], replace(settings, repeats=1)
+        task = Task.of(data, target, folds, rng, workers)
+        task = replace(task, settings=settings, is_exchangeable=is_exchangeable)
         coding, target, weights = task.coding, task.target, task.weights
         columns = coding.features.unevened(data.matrix, coding.without(None))
         columns[:, coding.having("code")] = 0
         line, linear = Line.cross_fit(columns, data.target, target, weights, folds)
         members, table = _members(task, linear)
-        shares = best_shares(table, target, weights, task.settings.least_gain)
+        shares = best_shares(table, target, weights, settings.least_gain)
         held_out = (table * shares).sum(axis=1)
         units, held_out = curves_of_units(task, data.matrix, data.schema, held_out)
 
