@@ -369,3 +369,11 @@ def test_a_variance_that_is_not_identified_gets_a_note(rng):
     for terms in random("row"), random("g") + factor("g"), random("g"):
         notes = " ".join(SplineRegressor(terms).fit(X, y + X.g).summary().notes)
         assert ("cannot tell" in notes) == (terms != random("g"))
+
+
+def test_a_variance_that_falls_short_costs_degrees_of_freedom(rng):
+    # With exact means, the squared ratio is 6 / 4 times that of t on 4 degrees, so its mean is 3.
+    X = pd.DataFrame({"site": np.arange(120) // 20, "arm": np.arange(120) // 20 % 2})
+    y = rng.poisson(np.exp(7 + rng.normal(size=6)[X.site]))
+    model = SplineRegressor(factor("arm") + random("site"), family="poisson").fit(X, y)
+    assert_allclose(stats.t.var(model.coef_table()["df"]), 3, rtol=0.01)

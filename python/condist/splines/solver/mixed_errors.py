@@ -83,7 +83,7 @@ class Errors:
 
     @property
     def covariances(self) -> Floats:
-        """That of the coefficients, and its change with each independent error of the variances."""
+        """That of the coefficients, its shortfall, and its change with each variance's error."""
         at, (information, slopes) = self.at, self._restricted
         covariance, whitening = at.whitening @ at.whitening.T, at.whitening
         loadings, changes = at.integral.levels.split(at.whitened_loadings), []
@@ -99,7 +99,11 @@ class Errors:
         )
         root = np.linalg.inv(np.linalg.cholesky(information[np.ix_(kept, kept)]))
         whitened = np.tensordot(root, np.array(changes)[kept], 1)
-        return np.array([covariance, np.sqrt(self._dispersion_variance) * covariance, *whitened])
+        # A step toward the restricted maximum shows by how much the variances fall short.
+        pull = at.covariances.derivatives(at.unscaled(at.taken))[kept] / 2 * (not at.is_restricted)
+        shortfall = np.tensordot(root @ pull, whitened, 1)
+        own = np.sqrt(self._dispersion_variance) * covariance
+        return np.array([covariance, shortfall, own, *whitened])
 
     @cached_property
     def _restricted(self) -> tuple[Floats, Floats]:

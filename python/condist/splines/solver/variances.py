@@ -175,7 +175,7 @@ class Marginal:
         moments = self.integral.moments(self.modes, self.dispersion)
         if self.is_restricted:
             moments = [each + more for each, more in zip(moments, self.taken, strict=True)]
-        own = self.covariances.derivatives(self._unscaled(moments)) / 2
+        own = self.covariances.derivatives(self.unscaled(moments)) / 2
         if self.is_quadratic:
             return own
         slope = self.integral.gradient(self.dispersion) - self.diagonal * self.coefficients
@@ -258,11 +258,11 @@ class Marginal:
         return block_diag(factor @ factor.T / self.dispersion, own)
 
     def _sizes(self, matrices: list[Floats]) -> Floats:
-        """For each entry, the size that the diagonals of some `_unscaled` matrices give it."""
-        spreads = [np.sqrt(np.abs(each.diagonal())) for each in self._unscaled(matrices)]
+        """For each entry, the size that the diagonals of some `unscaled` matrices give it."""
+        spreads = [np.sqrt(np.abs(each.diagonal())) for each in self.unscaled(matrices)]
         return self.covariances.derivatives([np.outer(each, each) for each in spreads])
 
-    def _unscaled(self, matrices: list[Floats]) -> list[Floats]:
+    def unscaled(self, matrices: list[Floats]) -> list[Floats]:
         """Derivatives in the covariances of the standard effects, as those in the effects' own."""
         return [a.T @ b @ a for a, b in zip(self.inverse_roots, matrices, strict=True)]
 

@@ -48,8 +48,8 @@ class RandomEffects(Record, kind="random_effects"):
     #: By how much each effect falls as each local coefficient of the function rises. A level
     #: with few rows has few that are not zero.
     loadings: Floats
-    #: The model's covariance of the function's coefficients, and then its change with each of some
-    #: independent errors of the variances.
+    #: The model's covariance of the function's coefficients, by how much that falls short on
+    #: average, and then its change with each of some independent errors of the variances.
     covariances: Floats | None = None
     #: Whether a new level's mean is that of the mixture over levels, or that of the median level.
     mixes_levels: bool = True
@@ -134,9 +134,12 @@ class RandomEffects(Record, kind="random_effects"):
         """Satterthwaite's (1946) degrees of freedom of each row's standard error."""
         if self.covariances is None:
             return np.full(len(contrasts), np.inf)
-        variances, *changes = np.vecdot(contrasts @ self.covariances, contrasts)
+        variances, shortfalls, *changes = np.vecdot(contrasts @ self.covariances, contrasts)
         with np.errstate(all="ignore"):
-            return np.fmax(2 / np.square(changes / variances).sum(axis=0), 1)
+            inverse = np.square(changes / variances).sum(axis=0) / 2
+            # Too small a variance widens the t ratio, as fewer degrees of freedom would.
+            share = np.maximum(shortfalls, 0) / (variances + np.maximum(shortfalls, 0))
+            return np.fmax(1 / (inverse + share * np.maximum(1 / 2 - inverse, 0)), 1)
 
     @cached_property
     def _values(self) -> Floats:
