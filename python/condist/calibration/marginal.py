@@ -22,7 +22,7 @@ def with_supported_tails(
     forecast: QuantileDistributions, y: Floats, counts: Floats
 ) -> ResponseScale:
     """The scale of the held-out forecasts of y, drawn in where they are too heavy-tailed."""
-    latent, size = forecast.latent, counts.sum()
+    latent, size = replace(forecast.latent, n_jobs=1), counts.sum()
     low, high = np.minmax(latent.quantiles(LEVELS[[0, -1]]))
 
     def drawn_in(scale: ResponseScale, sign: int, end: float) -> ResponseScale:

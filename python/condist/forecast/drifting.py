@@ -111,7 +111,7 @@ def _moved(
     if not is_moved.any():
         return own
     table = np.maximum.accumulate(_latent(scale, own[is_moved].quantiles(LEVELS)), axis=1)
-    curves = replace(QuantileDistributions.through(LEVELS, table), scale=scale)
+    curves = replace(QuantileDistributions.through(LEVELS, table), scale=scale, n_jobs=1)
     moved = move(curves, Outlook(*(values[is_moved] for values in outlook)))
     if is_moved.all():
         return moved
