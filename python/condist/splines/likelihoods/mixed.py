@@ -117,27 +117,18 @@ class Mixed:
         """At the maximum."""
         at, guess = self.at, None
         enough = _LAST_DECREMENT if self.likelihood.states_effects else _SETTLED
-        found = self.found or self._maximum(at, at.integral.information, None)
-        for _ in range(_MOST_ROUNDS):
-            at = self._penalised(at, found)
-            if not (
-                at.is_quadratic or np.array_equal(found.function.coefficients, at.coefficients)
-            ):
-                at = at.at(np.append(found.function.coefficients, at.entries))
-            if self._needs_nodes(at):
-                at = ascended(at, 1)
-                spread = np.sqrt(at.entries[0] * at.integral.factor.blocks[0].mean())
-                at = replace(at, nodes=int(min(4 + _MOST_NODES / 2 * spread, _MOST_NODES))).at(
-                    at.point
-                )
-            before, at = at, ascended(at, enough)
-            # A curve that the first variances have shrunk away would seldom come back.
+        # The first variances are sought under a weak penalty, which takes no search.
+        weak = replace(self, penalty=1.0 if self.penalty is None else self.penalty)
+        found = self.found or weak._maximum(at, at.integral.information, None)
+        for round_ in range(_MOST_ROUNDS):
+            at, coefficients = self._penalised(at, found), found.function.coefficients
+            if not (at.is_quadratic or np.array_equal(coefficients, at.coefficients)):
+                at = at.at(np.append(coefficients, at.entries))
+            before = _with_quadrature(at)
+            at = ascended(before, enough)
             found = self._maximum(at, at.integral.information, guess)
-            guess, is_unshrunk = (
-                found.log_strengths,
-                (found.freedom[found.freedom != 0] > 0.999).all(),
-            )
-            if is_unshrunk or at.value - before.value < _SETTLED:
+            guess, shares = found.log_strengths, found.freedom[found.freedom != 0]
+            if (shares > 0.999).all() or (round_ and at.value - before.value < _SETTLED):
                 break
         return replace(self, at=at, found=found)
 
@@ -218,15 +209,6 @@ class Mixed:
         )
         return Result(found, self.maximum, effects, *self._likelihood(found), len(at.entries))
 
-    def _needs_nodes(self, at: Marginal) -> bool:
-        is_scalar = [width for _, width in at.integral.levels.shapes] == [1]
-        return (
-            is_scalar
-            and at.integral.rows.is_separable
-            and at.dispersions == (1, 1)
-            and not at.nodes
-        )
-
     def _maximum(
         self,
         at: Marginal,
@@ -304,3 +286,13 @@ class Mixed:
         if self.at.dispersions == (1, 1):
             return meat, self.likelihood._weight_effect
         return meat, self.at.dispersion
+
+
+def _with_quadrature(at: Marginal) -> Marginal:
+    """In place of Laplace's approximation, if there is one scalar effect and no dispersion."""
+    is_scalar = [width for _, width in at.integral.levels.shapes] == [1]
+    if at.nodes or not (is_scalar and at.integral.rows.is_separable and at.dispersions == (1, 1)):
+        return at
+    at = ascended(at, 1)
+    spread = np.sqrt(at.entries[0] * at.integral.factor.blocks[0].mean())
+    return replace(at, nodes=int(min(4 + _MOST_NODES / 2 * spread, _MOST_NODES))).at(at.point)
