@@ -4,9 +4,9 @@ from condist import (
     Atoms,
     IsotonicDistributionalRegressor,
     SplineConditionalDensity,
-    SplineRegressor,
     metrics,
 )
+from condist.distributions.parametric import NormalDistributions
 from scipy import stats
 from sklearn.isotonic import IsotonicRegression
 
@@ -31,11 +31,14 @@ def literal(y, probabilities_at, weights, scale=lambda t: t):
 
 @pytest.mark.parametrize("weights", [None, np.linspace(0, 3, 80)], ids=["equal", "weighted"])
 @pytest.mark.parametrize("weighting", ["lebesgue", stats.norm(2, 1)], ids=["plain", "normal"])
-@pytest.mark.parametrize("model", [IsotonicDistributionalRegressor(), SplineRegressor()], ids=repr)
-def test_ordered_forecasts_split_as_defined(model, weighting, weights):
+@pytest.mark.parametrize("is_normal", [False, True], ids=["isotonic", "normal"])
+def test_ordered_forecasts_split_as_defined(is_normal, weighting, weights):
     X, y = sample(80, 1)
-    trained = model.fit(*sample(60, 0), sample_weight=np.linspace(1, 2, 60))
+    trained = IsotonicDistributionalRegressor().fit(
+        *sample(60, 0), sample_weight=np.linspace(1, 2, 60)
+    )
     forecast = trained.predict_distribution(X)
+    forecast = NormalDistributions(forecast.mean(), 0.8) if is_normal else forecast
     scale = getattr(weighting, "cdf", lambda t: t)
     order = -np.round(forecast.mean(), 11)
     recalibrated = literal(y, lambda t: order, weights, scale)

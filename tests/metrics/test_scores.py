@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scoringrules as sr
 from condist import Atoms, IsotonicDistributionalRegressor, SplineRegressor, metrics
+from condist.distributions.parametric import NormalDistributions
 from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
@@ -51,7 +52,7 @@ def test_the_threshold_weighted_crps_agrees_with_scoringrules(forecast, chain):
 
 
 def test_the_crps_of_a_normal_forecast_agrees_with_scoringrules():
-    normal = SplineRegressor().fit(X, Y).predict_distribution(X)
+    normal = NormalDistributions(SplineRegressor().fit(X, Y).predict(X), 1.3)
     expected = sr.crps_normal(Y, normal.mean(), normal.standard_deviation()).mean()
     assert metrics.crps(Y, normal) == pytest.approx(expected)
     assert metrics.pinball_loss(Y, normal, [0, 1]).tolist() == [0, 0]

@@ -108,8 +108,10 @@ class Gaps(Record, kind="gaps"):
             own, *drawn = np.hstack(
                 [centres(t.reshape(-1, t.shape[2])).reshape(t.shape[:2]) for t in tables]
             )
-            found.shifts[rows] = doubts * (np.mean(drawn, axis=0) - own)
-            found.variances[rows] = doubts * np.var(drawn, axis=0)
+            # With its draws side by side, a row's sums do not depend on the other rows.
+            by_row = np.column_stack(drawn)
+            found.shifts[rows] = doubts * (by_row.mean(axis=1) - own)
+            found.variances[rows] = doubts * by_row.var(axis=1)
         return found
 
     def _drawn(self, schema: Schema, matrix: Floats, is_drawn: Mask) -> Floats:
@@ -139,7 +141,7 @@ class Gaps(Record, kind="gaps"):
                 slopes = np.linalg.solve(table[np.ix_(known, known)], table[np.ix_(known, wanted)])
                 left = table[np.ix_(wanted, wanted)] - table[np.ix_(wanted, known)] @ slopes
                 root = np.linalg.cholesky(left + 1e-5 * np.eye(len(left)))
-                own = scores[np.ix_(rows, known)] @ slopes + own @ root.T
+                own = np.einsum("ij,jk->ik", scores[np.ix_(rows, known)], slopes) + own @ root.T
             for place, j in enumerate(wanted):
                 tables[1:, rows, self.columns[j]] = np.interp(
                     own[..., place], _SCORES, self.quantiles[j]

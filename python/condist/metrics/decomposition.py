@@ -37,7 +37,7 @@ def crps_decomposition(
 ) -> Decomposition:
     """Split the mean CRPS into miscalibration, discrimination and uncertainty.
 
-    The forecasts of an index model or of a `SplineRegressor` are stochastically ordered. They are
+    The forecasts of an isotonic fit or of a linear index are stochastically ordered. They are
     recalibrated by isotonic distributional regression on that order, exactly and in near-linear
     time. Other forecasts may cross, so each of up to 64 thresholds is recalibrated on its own
     predicted probabilities. Then the total and the uncertainty are still exact.

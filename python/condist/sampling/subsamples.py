@@ -12,7 +12,7 @@ from condist.sampling.clusters import Clusters
 #: More held-out rows than this change a calibrated forecast's CRPS by under 0.1%.
 _MOST_ROWS = 50_000
 #: Fewer observations or clusters cannot show how an estimate varies.
-_FEWEST_UNITS = 10
+_FEWEST_ROWS, _FEWEST_CLUSTERS = 20, 10
 #: Bounds the memory of a draw when the weights are huge counts.
 _MOST_DRAWN = 1 << 20
 
@@ -33,10 +33,10 @@ class Subsampling:
         self._ends = np.cumsum(data.counts.astype(np.int64))
         self._total = len(self._clusters) if self._clusters else int(self._ends[-1])
         self._size = min(int(self._total**0.8), _MOST_DRAWN)
-        if self._total < _FEWEST_UNITS:
+        if self._total < (fewest := _FEWEST_CLUSTERS if self._clusters else _FEWEST_ROWS):
             raise ValueError(
                 f"X has {self._total} {'clusters' if self._clusters else 'rows'}, but subsampling "
-                f"needs at least {_FEWEST_UNITS}."
+                f"needs at least {fewest}."
             )
 
     def draw(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Integers, Floats]]:

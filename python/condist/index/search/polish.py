@@ -42,9 +42,8 @@ class _Run:
     def __init__(
         self, origin: Floats, axes: Floats, tracker: Tracker, rng: np.random.Generator
     ) -> None:
-        self._origin, self._axes, self._tracker = origin, axes, tracker
-        # The budget is split about evenly between the size and the number of the generations.
-        self._strategy = Evolution(len(axes), 2 * int(2 + np.sqrt(tracker.budget) / 4), rng)
+        self._origin, self._axes, self._tracker, self._rng = origin, axes, tracker, rng
+        self._strategy = self._start()
         self.best_value = np.inf
 
     def advance(self, share: float) -> None:
@@ -54,3 +53,11 @@ class _Run:
             values = tracker(self._origin + self._strategy.ask() @ self._axes)
             self.best_value = min(self.best_value, values.min())
             self._strategy.tell(values)
+            # The loss is constant in pieces, and this generation has settled on one.
+            if 2 * np.count_nonzero(values == values.min()) > len(values):
+                self._strategy = self._start()
+
+    def _start(self) -> Evolution:
+        # The budget is split about evenly between the size and the number of the generations.
+        population = 2 * int(2 + np.sqrt(self._tracker.budget) / 4)
+        return Evolution(len(self._axes), population, self._rng)

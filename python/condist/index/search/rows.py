@@ -11,7 +11,7 @@ from condist.data import Dataset
 from condist.data.outliers import WILD_SHARE, inner_range
 from condist.distributions.isotonic_fit import first_rows
 
-#: Outliers are told by this many rows, of which about twenty may be.
+#: Wild cells are told by this many rows, of which the wild share is about twenty.
 _PROBES = 1024
 
 
@@ -105,12 +105,12 @@ class TrainingRows:
 
     @cached_property
     def _damping(self) -> Floats | None:
-        """For each row a factor up to 1, or None if no cell is an outlier.
+        """For each row a factor up to 1, or None if no cell is wild.
 
         The criterion sees only the order of the index, but the smooth steps use its moments.
         """
         factors, ones = None, np.ones(len(self._probes))
-        # An outlier lies further out than the middle of the column is wide.
+        # A wild value lies further out than the middle of the column is wide.
         inner = np.sort(self._probes, axis=0)[[len(ones) // 8, -1 - len(ones) // 8]]
         for j in np.flatnonzero(
             np.abs(self.ranges - inner).max(axis=0) > np.ptp(inner, axis=0)
@@ -127,7 +127,7 @@ class TrainingRows:
 
     @cached_property
     def damped_weights(self) -> Floats:
-        """The weights for moments of X, in which rows with outliers count less."""
+        """The weights for moments of X, in which rows with wild cells count less."""
         return self.weights if self._damping is None else self.weights * self._damping
 
     def weighted(self, values: Floats) -> Floats:
