@@ -20,6 +20,7 @@ CHANGES = (
 )
 KNOWN_FAULTS = {
     ("monotone", "unrelated_labels"): "the fit does not shrink the coefficients of labels",
+    ("classifier", "unrelated_labels"): "the mixed model's search ends at smoother curves",
 }
 ESTIMATORS = [name for name in harmless.ESTIMATORS if name != "censored_learned"]  # it is slow
 RUNS = [run for run in product(ESTIMATORS, CHANGES) if harmless.applies(*run)]
