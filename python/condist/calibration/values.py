@@ -113,7 +113,7 @@ def find_lattice(points: Floats, has_atoms: bool) -> tuple[float, bool]:
     for lattice in filter(None, lattices):
         steps = np.rint(points * lattice)
         if np.allclose(steps / lattice, points, rtol=error, atol=0):
-            lattice /= np.gcd.reduce(steps.astype(np.int64))
+            lattice /= int(np.gcd.reduce(steps.astype(np.int64)))
             if has_atoms or (len(gaps) >= _MANY and np.median(gaps) * lattice < 1.5):
                 return float(lattice), is_single
     return float(is_whole), False

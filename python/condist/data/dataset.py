@@ -76,8 +76,8 @@ class Dataset:
         check_aligned({"X": X} | given)
         columns = take_apart(X, allow_vector)
         labels = labels_of(columns.names, columns.shape[1])
-        complete = () if offset_column is None else (position_of(offset_column, labels, "offset"),)
-        complete += tuple(position_of(own, labels, name) for name, own in size_column.items())
+        roles = size_column if offset_column is None else {"offset": offset_column, **size_column}
+        complete = tuple(position_of(own, labels, name) for name, own in roles.items())
         named = [labels.index(str(name)) for name in (time, *series) if name in labels]
         named += [name for name in (time, *series) if isinstance(name, int)]
         used = (

@@ -25,7 +25,7 @@ _LEVELS = expit(np.sinh(np.linspace(-3, 3, 13)))
 def _averaged(method: str) -> Callable[..., Floats]:
     def mean(self: MixtureDistributions, *arguments: Any) -> Floats:
         pairs = zip(self.weights, self.parts, strict=True)
-        return sum(weight * getattr(part, method)(*arguments) for weight, part in pairs)
+        return np.asarray(sum(weight * getattr(part, method)(*arguments) for weight, part in pairs))
 
     return mean
 

@@ -21,7 +21,7 @@ class ParametricDistributions(Distributions):
     #: One for all rows, or one for each.
     dispersion: float | Floats
     _power: ClassVar[int]
-    _row_fields = ("means", "dispersion")
+    _row_fields: ClassVar[tuple[str, ...]] = "means", "dispersion"
 
     @abstractmethod
     def _scipy(self, method: str, values: Floats) -> Floats:

@@ -40,7 +40,7 @@ class TargetMap(NamedTuple):
             raise ValueError("The transformer of the target must be increasing, and invertible.")
         owners = stretches[_PROBES[1:-1].searchsorted(values.ravel())]
         lengths += np.bincount(owners, minlength=len(lengths)) / (values.size + 1)
-        steps = np.flatnonzero((stretches == lengths.argmax()) & rises)
+        steps = np.flatnonzero((stretches == lengths.argmax()) & rises).tolist()
         low = _end(lambda x: -_applied(inverse, -x), len(_PROBES) - 1 - steps[0])
         high = _end(lambda x: _applied(inverse, x), steps[-1] + 1)
         return cls(transformer, np.array([-low[0], high[0]]), np.array([0 - low[1], high[1]]))

@@ -83,7 +83,7 @@ class DensityGaps(Record, kind="density_gaps"):
             return _latent(scale, data.target) - own.mean(axis=1), own.std(axis=1)
 
         gaps = Gaps.fit(data, lambda matrix: _centres(scale, forecaster(matrix)), errors)
-        return gaps and cls(scale, gaps)
+        return None if gaps is None else cls(scale, gaps)
 
     def widened(
         self, own: Distributions, forecaster: Forecaster, schema: Schema, X: Table, matrix: Floats

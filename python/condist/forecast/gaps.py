@@ -95,7 +95,8 @@ class Gaps(Record, kind="gaps"):
 
     def _of(self, schema: Schema, is_gap: Mask, matrix: Floats, centres: Centres) -> Outlook:
         rows = np.flatnonzero((is_gap := is_gap & _may_be_drawn(schema)).any(axis=1))
-        found, is_gap = Outlook(*np.zeros((2, len(matrix))), np.ones(len(matrix))), is_gap[rows]
+        shifts, variances = np.zeros((2, len(matrix)))
+        found, is_gap = Outlook(shifts, variances, np.ones(len(matrix))), is_gap[rows]
         # The rows that lacked one column often lacked others, so their inflations do not add up.
         found.shares[rows] = np.where(is_gap, 1 + self.trust * (self.inflations - 1), 0).max(axis=1)
         is_drawn = is_gap & (self.trust < 1)

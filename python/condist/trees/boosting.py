@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import count
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ def cross_boost(task: Task) -> tuple[list[Forest], Floats]:
     settings, columns = task.settings, task.coding.having("number", "mean", "code")
     is_category = (task.coding.roles[columns] == "code").tolist()
     (ridge, jitter, reach), shares = settings.trees, (settings.row_share, settings.column_share)
-    options: Any = settings.rate, settings.leaves, ridge, *shares, jitter, reach
+    options = settings.rate, settings.leaves, ridge, *shares, jitter, reach
 
     def start(k: int, rng: np.random.Generator) -> Callable[[], _Round]:
         cells, is_held = coarsened(task.coding.without(k)[:, columns]).ravel(), task.folds == k

@@ -144,7 +144,7 @@ def _has_recurring_rows(data: Dataset) -> bool:
     A link would learn that, where such rows are the rule or one set of them is large.
     """
     sizes = np.bincount(equal_rows(data.matrix))
-    return len(sizes) < len(data) / 2 or sizes.max() > max(len(data) / FEWEST_CLUSTERS, 1)
+    return len(sizes) < len(data) / 2 or int(sizes.max()) > max(len(data) / FEWEST_CLUSTERS, 1)
 
 
 def _without_repeats(

@@ -212,7 +212,8 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
         is_open = isinstance(family, Tweedie) and self.scale == "auto" and self._strength is None
         if is_open and data.offset is not None and np.ptp(data.offset):
             # The chance of a zero depends on whether the offset is the log of an exposure.
-            other, *rest = of_exposure(replace(data, offset=None), family.mean(data.offset))
+            exposure = family.mean(data.offset)
+            other, rows, precisions = of_exposure(replace(data, offset=None), exposure)
             if (
                 other.log_likelihood - other.edf
                 > fit.log_likelihood - fit.edf - fit.extra_parameters + other.extra_parameters
@@ -221,7 +222,7 @@ class SplineRegressor(RegressorMixin, Totals, CovariateModel[Noise], kind="splin
                     "The offset is read as the log of an exposure, which also sets the dispersion."
                 )
                 noise = replace(other.context, offset_is_exposure=True)
-                return replace(other, context=noise, notes=(*other.notes, note)), *rest
+                return replace(other, context=noise, notes=(*other.notes, note)), rows, precisions
         return fit, data, sizes
 
     def predict(self, X: Table, *, offset: ArrayLike | None = None) -> Floats:

@@ -130,7 +130,7 @@ def over_levels(
     def part(rows: Any, node: float) -> Distributions:
         blur = _BLUR * spreads[rows] ** 2
         centre = eta[rows] + np.sqrt(1 - _BLUR) * spreads[rows] * node + blur / 2
-        own = replace(noise, dispersion=np.broadcast_to(noise.dispersion, len(eta))[rows])  # type: ignore[arg-type]
+        own = replace(noise, dispersion=np.broadcast_to(noise.dispersion, len(eta))[rows])
         rest = Outlook(0 * blur, others[rows] + np.expm1(blur), ahead.shares[rows])
         return predictive(own, units[rows] * family.mean(centre), errors[rows], rest, None)
 

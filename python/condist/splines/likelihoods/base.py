@@ -219,7 +219,7 @@ class Likelihood[Context](ABC):
         highest = [free.searchsorted(space.positions([t])) for t in terms if t in space.products]
         ratios = np.full(size, np.nan)
         ratios[free] = ratio_statistics(reduced, found, shrinkage, highest)
-        price = np.vdot(found.covariance, found.information) / found.scale
+        price: float = np.vdot(found.covariance, found.information) / found.scale
         price = price / edf if sandwich and (edf := found.freedom.sum()) > 0 else 1
         if len(steps := monotone_steps(space)):
             found = constrained(reduced, found, steps[:, free])
