@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
-from condist._typing import Floats, Integers, Mask
+from condist._typing import Floats, Integers
 from condist.data import as_floats
 from condist.distributions.base import SLAB, Distributions
 from condist.distributions.curves import QuantileDistributions
@@ -65,7 +66,9 @@ class TabulatedDistributions(Distributions):
         return np.concatenate(list(map(of, self._slabs(SLAB // len(FINE_LEVELS)))), axis=-1)
 
 
-def least_where(is_reached: Callable[[Floats], Mask], low: Floats, high: Floats) -> Floats:
+def least_where(
+    is_reached: Callable[[Floats], NDArray[np.bool_]], low: Floats, high: Floats
+) -> Floats:
     """The least numbers above ``low`` at which a condition holds, or ``high``, by bisection.
 
     Floats are halved in the order of their bits, so that the answer is exact at any size.
