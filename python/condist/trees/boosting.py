@@ -23,8 +23,10 @@ def cross_boost(task: Task) -> tuple[list[Forest], Floats]:
 
     def start(k: int, rng: np.random.Generator) -> Callable[[], _Round]:
         cells, is_held = coarsened(task.coding.without(k)[:, columns]).ravel(), task.folds == k
-        rows = cells, is_category, task.target, task.weights, is_held
-        booster = _core.Booster(*rows, *options, int(rng.integers(2**63)))
+        seed = int(rng.integers(2**63))
+        booster = _core.Booster(
+            cells, is_category, task.target, task.weights, is_held, *options, seed=seed
+        )
         sizes, roots = count(_TREES_IN_A_ROUND, _TREES_IN_A_ROUND), np.sqrt(task.weights[is_held])
         return lambda: ((booster, next(sizes), e := booster.grow(_TREES_IN_A_ROUND)), e * roots)
 
